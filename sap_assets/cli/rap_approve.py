@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Callable
 from getpass import getpass
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from sap_assets.rap.approval import Desk
     from sap_assets.rap.proposals import Request
 
+_Show = Callable[[str], None]
 _ANSWERS = {"yes": "yes", "y": "yes", "no": "no", "n": "no", "skip": "skip", "s": "skip"}
 _WANTED = {"yes": "done", "no": "declined"}
 
@@ -52,7 +54,7 @@ def approve(
         with open_desk(project, state, Approver(user, _login(user), unattended=yes)) as desk:
             with audit.reading(state) as db:
                 queue = named or [p.id for p in proposals.load(db, proposals.Status.PENDING)]
-            results = [_decide(desk, name, yes=yes, as_json=as_json) for name in queue]
+            results = [_decide(desk, name, warn if as_json else say, yes=yes) for name in queue]
     if as_json:
         print_json({"proposals": results})
     elif not results:
@@ -77,8 +79,17 @@ def _login(user: str) -> "Login":
     return Login(user=user, password=password)
 
 
-def _decide(desk: "Desk", name: str, *, yes: bool, as_json: bool) -> dict[str, Any]:
-    show = warn if as_json else say
+def _decide(desk: "Desk", name: str, show: _Show, *, yes: bool) -> dict[str, Any]:
+    from sap_assets.rap.approval import NotChecked
+
+    try:
+        return _put_to_approver(desk, name, show, yes=yes)
+    except NotChecked as error:
+        show(one_line(f"{name}: {error.proposal.state}. {error}"))
+        return error.proposal.as_json() | {"note": str(error), "answer": None, "failed": True}
+
+
+def _put_to_approver(desk: "Desk", name: str, show: _Show, *, yes: bool) -> dict[str, Any]:
     proposal, answer = desk.review(name), None
     if proposal.state == "pending" and proposal.request:
         show(_facts(proposal.id, proposal.request))

@@ -23,6 +23,14 @@ from sap_assets.state.database import State
 _WORTH_ANOTHER_TRY = (401, 403, 409, 423, 429)
 
 
+class NotChecked(SapAssetsError):
+    """One proposal could not be checked, so it is still pending. Others may yet be decided."""
+
+    def __init__(self, proposal: Proposal, cause: SapAssetsError) -> None:
+        super().__init__(f"It could not be checked, so nothing was sent. {cause.for_terminal}")
+        self.proposal = proposal
+
+
 @dataclass(frozen=True)
 class Approver:
     name: str
@@ -75,7 +83,9 @@ class Desk:
             return proposal
         if self._approver.name.casefold() == proposal.request.agent.casefold():
             raise _agent_may_not_approve()
-        if objection := self._objection(proposal.request):
+        with self._checking(proposal):
+            objection = self._objection(proposal.request)
+        if objection:
             return self._move(proposal, objection[0], "closed", note=objection[1])
         return proposal
 
@@ -94,10 +104,12 @@ class Desk:
             if current.request != shown.request:
                 note = "It is not what the approver was shown. Nothing was sent."
                 return self._move(current, Status.REFUSED, "tampered", note=note)
-            if self._changed_unnoticed(current.request):
+            with self._checking(current):
+                has_changed = self._changed_unnoticed(current.request)
+                self._service.fetch_csrf_token()
+            if has_changed:
                 note = "The record has changed in a way that SAP would not check. Nothing was sent."
                 return self._move(current, Status.STALE, "closed", note=note)
-            self._service.fetch_csrf_token()
             # The intent is on disk before the call, so a crash leaves "unknown" behind.
             intent = self._move(current, Status.UNKNOWN, "approved", **self._approver.signature)
             if intent.state != Status.UNKNOWN:
@@ -107,6 +119,18 @@ class Desk:
             if outcome.state == Status.UNKNOWN:
                 settle(self._state, self._service, outcome, may_reopen=False)
             return self._reload(outcome)
+
+    @contextmanager
+    def _checking(self, proposal: Proposal) -> Iterator[None]:
+        try:
+            yield
+        except SignInRefused:
+            raise
+        except SapAssetsError as error:
+            # Not in the proposal's own history, which holds only its changes of state.
+            note = f"{proposal.id}: {error}"
+            audit.record(self._state, "not_checked", note=note, **self._approver.signature)
+            raise NotChecked(proposal, error) from None
 
     def _objection(self, request: Request) -> tuple[Status, str] | None:
         if request.contract != self._service.contract.fingerprint:

@@ -96,6 +96,8 @@ class Policy:
             return False
 
     def _checked(self, option: Propose) -> Propose:
+        if not (isinstance(option.effect, Mapping) and isinstance(option.parameters, Mapping)):
+            raise PolicyFailed("The policy's effect and parameters must be dictionaries.")
         if (action := self._contract.actions.get(option.action)) is None:
             raise ConfigError(
                 f"The policy proposes '{option.action}', which rap.actions does not list. "

@@ -123,6 +123,7 @@ def test_a_policy_that_raises_is_located_and_quotes_no_record(rap):
         ("return order['SoldToParty']", 2, "Add 'SoldToParty'"),
         ("return None", 1, "must return Leave, Propose"),
         ("return Propose('release', '', {})", 2, "Did you mean 'releaseBlock'"),
+        ("return " + RELEASE % "None", 1, "must be dictionaries"),
         ("return " + RELEASE % "{}", 1, "no ReviewNote"),
         ("return " + RELEASE % "{'Note': 'x'}", 2, "no parameter of releaseBlock"),
         ("return " + RELEASE % "{'ReviewNote': 'x' * 256}", 1, "over 255 characters"),

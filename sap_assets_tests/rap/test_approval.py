@@ -326,6 +326,35 @@ def test_the_policy_is_checked_again_at_approval(rap):
     assert rap.states()["P001"] == "stale"
 
 
+@pytest.mark.parametrize(
+    ("mistake", "words"),
+    [("1 / 0", "ZeroDivisionError at policy_"), ("order['SoldToParty']", "Add 'SoldToParty'")],
+)
+def test_a_policy_that_raises_fails_that_proposal_alone(rap, mistake, words):
+    rap.use_policy(
+        "from sap_assets.rap.credit_release import credit_release; "
+        f"return {mistake} if order['SalesOrder'] == '{FIRST}' else credit_release(order)"
+    )
+    result = rap.approve(MANAGER, "P001", "P002", "--yes", "--json")
+    first, second = result.json["proposals"]
+    assert (result.status, first["failed"], second["failed"]) == (1, True, False)
+    assert "P001: pending. It could not be checked, so nothing was sent." in result.err
+    assert words in first["note"]
+    assert words in rap.events("not_checked")[0]["note"]
+    assert [order["BlockStatus"] for order in rap.orders().values()][:2] == ["Blocked", "Released"]
+    rap.configure()
+    assert (approve_first(rap).status, len(rap.gateway.posts)) == (0, 2)
+    assert rap.run("log", "--verify").status == 0
+
+
+def test_a_record_that_cannot_be_read_fails_that_proposal_alone(rap):
+    rap.gateway.rewrite('"18400.00"', '"much"')
+    result = rap.approve(MANAGER, stdin="yes\nyes\nskip\n")
+    assert (result.status, "NetAmount is missing or not of" in result.out) == (1, True)
+    assert rap.states() == {"P001": "pending", "P002": "done", "P003": "pending"}
+    assert len(rap.gateway.posts) == 1
+
+
 def test_a_figure_that_changed_under_the_same_etag_stops_the_call(rap):
     rap.put(rap.orders()[FIRST] | {"CreditExposure": "999999.00"})
     assert (approve_first(rap).status, rap.gateway.posts) == (1, [])
