@@ -1,14 +1,14 @@
 """The demo's OData services: SAP's EPM partners and products."""
 
 import csv
-import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from sap_assets.errors import SapAssetsError
+from sap_assets.errors import ConfigError
+from sap_assets.standin.folder import explaining_damage
 from sap_assets.standin.odata import Behaviour, EntitySet, Navigation, ODataService, Property, Store
 from sap_assets.standin.odata.store import Row, Tables
 
@@ -116,15 +116,11 @@ class ODataStandin:
     def seed(self) -> None:
         """Fills a new or deleted folder. Of two processes that race, the second finds it done."""
         folder = self._store.file.parent
-        try:
+        with explaining_damage(folder):
             folder.mkdir(parents=True, exist_ok=True)
             with self._store.open(write=True) as tables:
                 if not tables.exist():
                     _fill(tables)
-        except (OSError, sqlite3.DatabaseError) as error:
-            raise SapAssetsError(
-                f"The stand-in cannot use {folder} ({error}). Delete it, or set another path."
-            ) from None
 
     def reset(self) -> None:
         with self._tables() as tables:
@@ -140,6 +136,8 @@ class ODataStandin:
 
     def create(self, entity_set: str, key: str, values: dict[str, str]) -> None:
         names = self._store.entity_sets[entity_set].keys
+        if repeated := [name for name in names if name in values]:
+            raise ConfigError(f"The key gives {repeated[0]} already. Leave it out of the fields.")
         parts = dict(zip(names, self._key(entity_set, key), strict=False))
         with self._tables() as tables:
             tables.insert(entity_set, {**self._row(entity_set, values), **parts})

@@ -68,6 +68,7 @@ def test_a_row_can_be_created_emptied_and_deleted():
         ("edit Products HT-1000 Price=NaN", "Price takes a value of type Decimal"),
         ("edit Products HT-1000 ProductID=x", "key cannot change"),
         ("edit Products HT-1000 --create", "already has a row"),
+        ("edit Products N-1 ProductID=N-2 --create", "gives ProductID already"),
         ("edit Products HT-1000 Name=x --delete", "nothing else"),
         ("edit Products nope --delete", "no row with that key"),
         ("edit A_BusinessPartnerAddress 100000000 CityName=x", "BusinessPartner,AddressID"),
@@ -93,11 +94,16 @@ def test_the_configuration_names_the_folder(tmp_path):
         run("reset")
 
 
-def test_a_damaged_folder_says_what_to_do(tmp_path):
-    rows("Products")
-    (tmp_path / ".sap_assets_standin" / "odata.sqlite").write_bytes(b"damaged" * 100)
-    with pytest.raises(SapAssetsError, match="Delete it"):
-        run("show", "Products")
+@pytest.mark.parametrize(
+    ("file", "entity_set"),
+    [("odata.sqlite", "Products"), ("rap.db", "BlockedOrder"), ("hana/EPM.schema", "SALES_ORDERS")],
+)
+def test_a_damaged_folder_says_what_to_do(tmp_path, file, entity_set):
+    rows(entity_set)
+    (tmp_path / ".sap_assets_standin" / file).write_bytes(b"damaged" * 100)
+    for command in (["show", entity_set], ["reset"]):
+        with pytest.raises(SapAssetsError, match="Delete it"):
+            run(*command)
 
 
 def test_a_running_server_shows_an_edit_made_by_another_process():

@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sap_assets.errors import ConfigError, SapAssetsError, suggest
+from sap_assets.standin.folder import explaining_damage
 from sap_assets.standin.hana import demo
 from sap_assets.standin.hana.columns import Stored
 from sap_assets.standin.hana.control import USER
-from sap_assets.standin.hana.storage import Relation, Storage, quoted
+from sap_assets.standin.hana.storage import Relation, Schema, Storage, quoted
 
 if TYPE_CHECKING:
     from sap_assets.config import HanaSystem
@@ -42,7 +43,7 @@ class HanaStandin:
     def rows(self, entity_set: str) -> list[dict[str, Stored]]:
         table = _table(entity_set)
         names = [column.name for column in table.columns]
-        with self.storage.schema(demo.SCHEMA) as schema:
+        with self._demo_schema() as schema:
             rows = schema.database.execute(f"SELECT * FROM {quoted(table.name)} ORDER BY 1")
             return [dict(zip(names, row, strict=True)) for row in rows]
 
@@ -51,13 +52,13 @@ class HanaStandin:
         for name, text in changes.items():
             _check_change(table, name, text)
         stamped = {demo.CHANGED_AT: datetime.now(UTC), **changes}
-        with self.storage.schema(demo.SCHEMA) as schema:
+        with self._demo_schema() as schema:
             if not schema.update(table.name, _key(table, key), stamped):
                 raise _no_such_row(table)
 
     def delete(self, entity_set: str, key: str) -> None:
         table = _table(entity_set)
-        with self.storage.schema(demo.SCHEMA) as schema:
+        with self._demo_schema() as schema:
             if not schema.delete(table.name, _key(table, key)):
                 raise _no_such_row(table)
 
@@ -68,6 +69,8 @@ class HanaStandin:
         from sap_assets.config import HanaSystem
 
         storage = self.storage
+        with explaining_damage(storage.folder):
+            password = storage.control.account.password
         command = [sys.executable, "-P", "-m", "sap_assets.standin.hana", str(storage.folder)]
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
             try:
@@ -84,10 +87,14 @@ class HanaStandin:
                     ca_file=storage.authority_file,
                     certificate_hostname=_HOSTNAME,
                 )
-                password = storage.control.account.password
                 yield system, {system.username_env: USER, system.password_env: password}
             finally:
                 server.terminate()
+
+    @contextmanager
+    def _demo_schema(self) -> Iterator[Schema]:
+        with explaining_damage(self._storage.folder), self.storage.schema(demo.SCHEMA) as schema:
+            yield schema
 
     def _seed(self, *, again: bool) -> None:
         folder = self._storage.folder
@@ -99,7 +106,7 @@ class HanaStandin:
         from sap_assets.standin.hana.certificates import write_certificates
 
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with FileLock(folder / "seeding.lock"):
+        with explaining_damage(folder), FileLock(folder / "seeding.lock"):
             if not ready.exists():
                 files = self._storage.authority_file, self._storage.server_file
                 write_certificates(_HOSTNAME, *files)
@@ -125,7 +132,8 @@ def _key(table: Relation, key: str) -> dict[str, str]:
 
 def _no_such_row(table: Relation) -> ConfigError:
     return ConfigError(
-        f"{table.name} has no row with that {table.key[0]}. `sap-assets standin show` lists them."
+        f"{table.name} has no row with that {table.key[0]}. "
+        f"`sap-assets standin show {table.name}` lists them."
     )
 
 

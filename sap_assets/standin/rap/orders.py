@@ -1,12 +1,16 @@
 """The stand-in's orders, in a SQLite file that several processes may share."""
 
 import json
+import re
 import secrets
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+
+from sap_assets.errors import ConfigError, suggest
+from sap_assets.standin.folder import explaining_damage
 
 Order = dict[str, str]
 
@@ -51,6 +55,18 @@ def changed(order: Order, changes: Order, user: str) -> Order:
     return order | {"LastChangedBy": user} | changes | {CHANGED_AT: moment}
 
 
+def edited_value(name: str, value: str) -> str:
+    """What a user typed for a field, as an order holds it."""
+    editable = [field for field in FIELDS if field not in (KEY, CHANGED_AT)]
+    if name not in editable:
+        raise ConfigError(f"An order has no editable field '{name}'. {suggest(name, editable)}")
+    if name not in AMOUNTS:
+        return value
+    if not (match := re.fullmatch(r"(-?[0-9]{1,13})(?:\.([0-9]{1,2}))?", value)):
+        raise ConfigError(f"{name} must be an amount, such as 1250.50.")
+    return f"{match[1]}.{(match[2] or '').ljust(2, '0')}"
+
+
 class Orders:
     """The orders within one transaction."""
 
@@ -83,7 +99,8 @@ class Orders:
 def open_orders(folder: Path) -> Iterator[Orders]:
     """Locks the orders for the block, as RAP locks an instance for an action."""
     folder.mkdir(parents=True, exist_ok=True)
-    with closing(sqlite3.connect(folder / "rap.db", timeout=60)) as db, db:
+    file = folder / "rap.db"
+    with explaining_damage(folder), closing(sqlite3.connect(file, timeout=60)) as db, db:
         db.execute("BEGIN IMMEDIATE")
         orders = Orders(db)
         if not db.execute("SELECT 1 FROM sqlite_master").fetchone():

@@ -1,0 +1,18 @@
+"""What a user is told when the stand-ins' folder is damaged or cannot be written."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from sap_assets.errors import SapAssetsError
+
+
+@contextmanager
+def explaining_damage(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, sqlite3.DatabaseError) as error:
+        raise SapAssetsError(
+            f"The stand-in cannot use {folder} ({error}). Delete it, or set another path."
+        ) from None
