@@ -194,10 +194,12 @@ def log(
 
 def _review_file(file: Path, entity_set: str | None, as_json: bool) -> None:
     from sap_assets.rap.contract import possible_contracts
+    from sap_assets.sources.odata.limits import MAX_METADATA_BYTES
     from sap_assets.sources.odata.metadata import parse_metadata
 
     try:
-        data = file.read_bytes()
+        with file.open("rb") as edmx:
+            data = edmx.read(MAX_METADATA_BYTES + 1)
     except OSError as error:
         raise ConfigError(f"Cannot read {file}: {error.strerror}. Check the path.") from None
     contracts = possible_contracts(parse_metadata(data), entity_set)

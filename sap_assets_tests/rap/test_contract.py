@@ -1,7 +1,9 @@
+import tracemalloc
 import xml.etree.ElementTree as ElementTree
 
 import pytest
 
+from sap_assets.sources.odata.limits import MAX_METADATA_BYTES
 from sap_assets.standin.rap import ANALYST
 from sap_assets_tests.support.outside import shared
 from sap_assets_tests.support.rap import run_cli
@@ -99,3 +101,17 @@ def test_a_missing_file_and_a_v2_service_are_explained(tmp_path):
     )
     result = run_cli("rap", "contract", "--file", str(file))
     assert (result.status, "V4" in result.err) == (2, True)
+
+
+def test_an_oversized_file_is_refused_without_being_read_whole(tmp_path):
+    file = tmp_path / "huge.xml"
+    with file.open("wb") as huge:
+        huge.truncate(3 * MAX_METADATA_BYTES)
+    tracemalloc.start()
+    try:
+        result = run_cli("rap", "contract", "--file", str(file))
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert "larger than the limit" in result.err
+    assert peak < 2 * MAX_METADATA_BYTES
