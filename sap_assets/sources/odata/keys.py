@@ -88,11 +88,17 @@ class KeyCodec:
 
     def after(self, key: Key) -> str:
         """The condition for every row that sorts after this one."""
+        return self._beyond(key, "gt")
+
+    def before(self, key: Key) -> str:
+        return self._beyond(key, "lt")
+
+    def _beyond(self, key: Key, operator: str) -> str:
         equal: list[str] = []
         choices = []
         for field in self.fields:
             text = self._literal(field, key)
-            choice = " and ".join([*equal, f"{field.name} gt {text}"])
+            choice = " and ".join([*equal, f"{field.name} {operator} {text}"])
             choices.append(f"({choice})" if equal else choice)
             equal.append(f"{field.name} eq {text}")
         return " or ".join(choices)

@@ -15,7 +15,7 @@ from urllib.parse import quote
 from sap_assets.errors import SapAssetsError, TransientError
 from sap_assets.sources.base import CursorExpired, Key
 from sap_assets.sources.odata.failures import ODataError
-from sap_assets.sources.odata.keys import BadKey
+from sap_assets.sources.odata.keys import BadKey, KeyCodec
 from sap_assets.sources.odata.links import parameters, with_query
 from sap_assets.sources.odata.opening import open_read
 from sap_assets.sources.odata.pages import LoopGuard, RawPage, parse_page
@@ -58,9 +58,14 @@ class Walk:
         self._seen_in_order = self._stepped = False
 
     @property
+    def steps(self) -> KeyCodec | None:
+        """The key to page by, once rows have been seen to come in its order."""
+        return self._steps if self._seen_in_order else None
+
+    @property
     def position(self) -> Key | None:
         """The key after which the walk could go on, if the server can page by key."""
-        return self._last_key if self._steps and self._seen_in_order else None
+        return self._last_key if self.steps else None
 
     @property
     def missing(self) -> int:
@@ -120,7 +125,7 @@ class Walk:
         if page.next_link:
             self._guard.admit(page)
             held = self.tracking or self._approach.snapshot or self._expects_delta()
-            leave = not held and bool(page.entries) and is_offset(page.next_link)
+            leave = not held and bool(page.entries) and _is_offset(page.next_link)
             return (self._by_key() if leave else None) or self._by_link(page.next_link)
         if page.delta_link and self._approach.track and self._in_first_chain:
             self.delta_link = page.delta_link
@@ -259,7 +264,7 @@ def expired(query: Query) -> CursorExpired:
     return CursorExpired(f"The position in {query.name} has expired, so a full read must follow.")
 
 
-def is_offset(link: str) -> bool:
+def _is_offset(link: str) -> bool:
     options = parameters(link)
     token = options.get("$skiptoken")
     return "$skip" in options if token is None else token.isdigit()

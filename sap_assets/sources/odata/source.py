@@ -8,9 +8,10 @@ from itertools import islice
 
 from sap_assets.config import Dataset
 from sap_assets.errors import SapAssetsError
-from sap_assets.sources.base import Change, ChangeMode, Cursor, Key, Page
+from sap_assets.sources.base import Change, ChangeMode, Cursor, Key, Page, Tombstone
 from sap_assets.sources.odata.delta import DeltaReader
 from sap_assets.sources.odata.failures import ODataError
+from sap_assets.sources.odata.gaps import Gaps
 from sap_assets.sources.odata.links import without_origin
 from sap_assets.sources.odata.lookup import Lookup
 from sap_assets.sources.odata.metadata import fetch_metadata, parse_metadata
@@ -82,11 +83,15 @@ class ODataSource:
 
     def _walk(self) -> Iterator[Page]:
         walk, link = Walk(self._session, self._query, track=self._mode == "delta"), None
+        gaps = Gaps(self._session, self._query, self._reader)
         for page in walk:
             rows = self._rows(page)
+            gaps.note(rows, has_link=page.next_link is not None)
             bookmark = self._bookmark(link, rows) if walk.tracking and page.next_link else None
             yield Page(rows, bookmark=bookmark, expected_rows=walk.count)
             link = page.next_link
+        if walk.delta_link and walk.steps and (passed_over := gaps.keys(walk.steps)):
+            yield Page([c for c in self._lookup.read(passed_over) if not isinstance(c, Tombstone)])
         yield self._last_page(
             walk.delta_link, walk.notices, promised=walk.tracking, sure=not walk.missing
         )
@@ -125,7 +130,9 @@ class ODataSource:
             link = page.next_link
         if count and received < count:
             raise short_read(f"{self._query.name} counted {count:,} rows but sent {received:,}")
-        yield self._last_page(page.delta_link or self._listed_link(initial=True), promised=True)
+        delta_link = page.delta_link or self._listed_link(initial=True)
+        # ODP pages through a snapshot. Any other load that was resumed has unchecked gaps.
+        yield self._last_page(delta_link, promised=True, sure=self._mode == "odp")
 
     def _follow(self, url: str) -> Iterator[RawPage]:
         with self._expiring(_GONE):

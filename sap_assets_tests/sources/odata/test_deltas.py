@@ -257,6 +257,50 @@ def test_a_load_by_hidden_offsets_resumes_at_its_last_key_or_not_at_all():
                 list(opened.read_all(second.bookmark))
 
 
+@pytest.mark.parametrize("version", [2, 4])
+@pytest.mark.parametrize("total", [7, 20])
+def test_a_tracked_load_finds_the_rows_that_a_hidden_offset_passed_over(version, total):
+    def edit():
+        sap.delete("Items", "00001", "00002")
+        if total == 20:
+            # They make up the count, so that nothing seems to be missing.
+            sap.insert("Items", ID="00021", Name="New")
+            sap.insert("Items", ID="00022", Name="New")
+
+    with standin(ITEMS, version=version, tracking="delta", paging="offset", page_size=4) as sap:
+        sap.load("Items", items(total))
+        sap.run(edit, after=1)
+        with source(sap.url) as opened:
+            pages = list(opened.read_all())
+        expected = ["00001", "00002", *(row["ID"] for row in sap.rows("Items"))]
+    assert sorted(brief(changes(pages))) == expected
+    assert pages[-1].cursor
+
+
+@pytest.mark.parametrize("answer", [400, 500, v4(rows(1, 2, 3, 4, 9))], ids=range(3))
+def test_a_server_that_refuses_or_ignores_the_question_about_gaps_adds_no_row(answer):
+    load = tracked(v4(rows(1, 2), nextLink="Items?p=a")), v4(rows(3, 4), deltaLink=D1)
+    script = Script(edmx(4), *load, answer)
+    assert brief(read(script)) == ["1", "2", "3", "4"]
+    assert "$filter=(ID gt '2') and (ID lt '3')" in script.asked[2]
+
+
+def test_a_row_that_was_shifted_off_an_empty_last_page_is_found():
+    load = tracked(v4(rows(1, 2), nextLink="Items?p=a")), v4([], deltaLink=D1)
+    script = Script(edmx(4), *load, v4(rows(3)), rows(3)[0])
+    assert brief(read(script)) == ["1", "2", "3"]
+    assert "$filter=ID gt '2'&" in script.asked[2]
+
+
+def test_a_resumed_load_is_compared_again_soon():
+    behaviour = {"version": 4, "tracking": "delta", "page_size": 2}
+    with standin(ITEMS, **behaviour) as sap, source(sap.url) as opened:
+        sap.load("Items", items(7))
+        pages = list(opened.read_all())
+        assert pages[-1].cursor.sees_everything
+        assert not list(opened.read_all(pages[1].bookmark))[-1].cursor.sees_everything
+
+
 def test_a_look_is_bounded_and_takes_nothing_away():
     with standin(ITEMS, tracking="delta", page_size=2) as sap, source(sap.url) as opened:
         cursor = load(opened)
