@@ -11,6 +11,7 @@ from sap_assets.sources.values import date_text, time_text
 
 DATE_LENGTH = 8
 EMPTY_DATE = "00000000"
+CLIENT_COLUMNS = ("MANDT", "MANDANT", "RCLNT", "CLIENT")
 
 _DATE_NAME = re.compile(
     r"[A-Z]{2}DAT|DATUM|DATAB|DATBI|BEGDA|ENDDA|CPUDT|AUGDT|ZFBDT|ERSDA|LAEDA|[EV]DATU|UDATE"
@@ -22,7 +23,7 @@ _TIME_NAME = re.compile(r"ERZET|AEZET|UZEIT|CPUTM|UTIME|(.*_)?TIME|.*(CREATION|C
 
 def is_client_column(name: str, length: int) -> bool:
     name = name.upper()
-    return name == "MANDT" or (length == 3 and name in ("MANDANT", "RCLNT", "CLIENT"))
+    return name == "MANDT" or (length == 3 and name in CLIENT_COLUMNS)
 
 
 def is_date_column(name: str, length: int) -> bool:

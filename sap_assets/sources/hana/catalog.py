@@ -1,5 +1,6 @@
 """What the user may see, from HANA's system views. No business row is read."""
 
+from collections.abc import Collection
 from typing import Any
 
 from sap_assets.errors import ConfigError, suggest
@@ -8,6 +9,7 @@ from sap_assets.sources.hana import abap
 from sap_assets.sources.hana.connection import HanaClient
 from sap_assets.sources.hana.statement import Sql, quoted
 
+_KINDS = ("TABLE", "VIEW")
 _SCHEMAS = "SELECT SCHEMA_NAME FROM SYS.SCHEMAS WHERE HAS_PRIVILEGES = 'TRUE'"
 _OBJECTS = {
     "table": "SELECT TABLE_NAME, COMMENTS FROM SYS.TABLES WHERE SCHEMA_NAME = ? "
@@ -21,6 +23,10 @@ _COLUMNS = (
 _PRIMARY_KEY = (
     "SELECT COLUMN_NAME FROM SYS.CONSTRAINTS WHERE SCHEMA_NAME = ? AND TABLE_NAME = ? "
     "AND IS_PRIMARY_KEY = 'TRUE' ORDER BY POSITION"
+)
+_COLUMNS_NAMED = (
+    "SELECT SCHEMA_NAME, {kind}_NAME, COLUMN_NAME, LENGTH FROM SYS.{kind}_COLUMNS "
+    "WHERE {kind}_NAME IN ({objects}) AND COLUMN_NAME IN ({columns})"
 )
 # An object can be granted by itself, without any privilege on its schema.
 _SCHEMAS_OF_OBJECTS = "SELECT SCHEMA_NAME FROM SYS.TABLES UNION SELECT SCHEMA_NAME FROM SYS.VIEWS"
@@ -75,8 +81,29 @@ def catalog_entity(client: HanaClient, schema: str, object: str) -> CatalogEntit
     return CatalogEntity(f"{quoted(schema)}.{quoted(object)}", tuple(key), tuple(fields))
 
 
+def client_columns(
+    client: HanaClient, objects: Collection[tuple[str, str]]
+) -> list[tuple[str, str]]:
+    """(object, column) for each (schema, object) that holds the rows of several SAP clients."""
+    names = sorted({name for _, name in objects})
+    if not names:
+        return []
+    marks = {"objects": _marks(names), "columns": _marks(abap.CLIENT_COLUMNS)}
+    select = " UNION ".join(_COLUMNS_NAMED.format(kind=kind, **marks) for kind in _KINDS)
+    rows = client.rows(Sql(select, (*names, *abap.CLIENT_COLUMNS) * len(_KINDS)))
+    return sorted(
+        (name, column)
+        for schema, name, column, length in rows
+        if (schema, name) in objects and abap.is_client_column(column, length)
+    )
+
+
+def _marks(values: Collection[str]) -> str:
+    return ", ".join("?" * len(values))
+
+
 def _columns(client: HanaClient, schema: str, name: str) -> list[tuple[Any, ...]]:
-    for kind in ("TABLE", "VIEW"):
+    for kind in _KINDS:
         if rows := client.rows(Sql(_COLUMNS.format(kind=kind), (schema, name))):
             return rows
     known = [found["name"] for found in list_objects(client, schema)]

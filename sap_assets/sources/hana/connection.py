@@ -171,6 +171,7 @@ class HanaClient:
         if system.ca_file and not system.ca_file.is_file():
             # The driver would report it as a bad certificate.
             raise ConfigError(f"ca_file {system.ca_file} does not exist. Correct the path.")
+        password = read_secret(system.password_env, "the HANA password", self._secrets)
         optional = {
             "sslTrustStore": system.ca_file,
             "sslHostNameInCertificate": system.certificate_hostname,
@@ -179,8 +180,9 @@ class HanaClient:
         return {
             "address": system.address,
             "port": system.port,
-            "user": read_secret(system.username_env, "the HANA user", self._secrets),
-            "password": read_secret(system.password_env, "the HANA password", self._secrets),
+            "user": read_secret(system.username_env, "the HANA user", self._secrets).strip(),
+            # A secret that was read from a file often ends in a line break, and no real one does.
+            "password": password.strip("\r\n"),
             "encrypt": True,
             "sslValidateCertificate": True,
             # The driver's own reconnect would go on in a session without our transaction.

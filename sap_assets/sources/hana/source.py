@@ -16,6 +16,7 @@ from sap_assets.sources.base import (
     Shape,
     Tombstone,
 )
+from sap_assets.sources.hana.clients import check_hidden_clients
 from sap_assets.sources.hana.connection import HanaClient
 from sap_assets.sources.hana.decoding import Decoder
 from sap_assets.sources.hana.queries import Queries, no_rows
@@ -46,6 +47,7 @@ class HanaSource:
         self._decoder = Decoder(selection)
         self._queries = Queries(statement, selection, self._client.system.sap_client)
         self._client_column = selection.client
+        self._notice = None if selection.client else check_hidden_clients(self._client, statement)
         self._watermark = None
         if settings.watermark_field:
             column = find_column(settings.watermark_field, offered, "watermark_field")
@@ -68,7 +70,8 @@ class HanaSource:
             if self._client_column:
                 clients.update(c.key[self._client_column] for c in changes if c.key)
             if last:
-                yield Page(changes, last=True, cursor=cursor, notice=_notice(clients))
+                notice = self._notice or _several_clients(clients)
+                yield Page(changes, last=True, cursor=cursor, notice=notice)
             elif cursor and self._queries.can_resume:
                 yield Page(changes, bookmark=json.dumps([cursor.position, *scan.position]))
             else:
@@ -136,7 +139,7 @@ def _expired() -> CursorExpired:
     return CursorExpired("The stored position no longer fits the dataset, so all is read afresh.")
 
 
-def _notice(clients: set[object]) -> str | None:
+def _several_clients(clients: set[object]) -> str | None:
     if len(clients) < 2:
         return None
     return (

@@ -21,6 +21,7 @@ _TOKEN = re.compile(
 )
 _NAMED_QUERY = r"\S+ (?:\( \) )?AS \( \)"
 _START = re.compile(rf"(?:WITH {_NAMED_QUERY}(?: , {_NAMED_QUERY})* )?SELECT(?: |$)")
+_VALUE = re.compile(r"[?(]|'.*|\d+|SESSION_CONTEXT", re.DOTALL)
 _REFUSED = {
     "INTO": "writes its result somewhere",
     "FOR UPDATE": "locks rows",
@@ -65,6 +66,22 @@ def without_literals(sql: str) -> str:
     return " ".join(_TOKEN.sub(lambda m: "'…'" if m.lastgroup == "string" else m[0], sql).split())
 
 
+def qualified_names(sql: str) -> set[tuple[str, str]]:
+    """Each A.B as the catalog spells it. Tables and views with their schema are among them."""
+    words = _words(sql)
+    return {(a, b) for a, dot, b in zip(words, words[1:], words[2:], strict=False) if dot == "."}
+
+
+def compared_columns(sql: str) -> set[str]:
+    """The names that stand before = or IN and a value. A join's other column is no value."""
+    words = _words(sql)
+    return {
+        name
+        for name, operator, value in zip(words, words[1:], words[2:], strict=False)
+        if operator in ("=", "IN") and _VALUE.fullmatch(value)
+    }
+
+
 def parse_statement(text: str, parameters: Sequence[object] = ()) -> Statement:
     # Comments are never sent, so HANA cannot read one differently from us.
     text = _TOKEN.sub(_blank_comment, text).rstrip("; \t\r\n")
@@ -81,6 +98,13 @@ def parse_statement(text: str, parameters: Sequence[object] = ()) -> Statement:
     early = sum(token.word == "?" and token.start < start for token in tokens)
     named_queries = Sql(text[:start].strip(), values[:early])
     return Statement(text, named_queries, Sql(text[start:end].strip(), values[early:]), text[hint:])
+
+
+def _words(sql: str) -> list[str]:
+    return [
+        match[0][1:-1].replace('""', '"') if match.lastgroup == "name" else match[0].upper()
+        for match in _TOKEN.finditer(sql)
+    ]
 
 
 def _blank_comment(match: re.Match[str]) -> str:

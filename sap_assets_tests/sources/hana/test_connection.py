@@ -4,7 +4,9 @@ import sys
 import traceback
 
 import pytest
+from typer.testing import CliRunner
 
+from sap_assets.cli.app import app
 from sap_assets.errors import ConfigError, SapAssetsError, SignInRefused, TransientError
 from sap_assets.sources.hana.statement import Sql
 from sap_assets.standin.hana.certificates import write_certificates
@@ -27,6 +29,11 @@ def test_a_wrong_password_is_tried_once_and_never_shown(hana, connect):
             client.rows(DUMMY)
     assert hana.account.sign_ins == 1
     assert "hunter2" not in shown(caught)
+
+
+def test_a_line_break_after_a_secret_is_no_part_of_it(hana, connect):
+    client = connect({name: f"{value}\r\n" for name, value in hana.secrets.items()})
+    assert client.rows(DUMMY) == [("X",)]
 
 
 @pytest.mark.parametrize(("code", "task"), [(414, "renew"), (415, "activate"), (416, "unlock")])
@@ -122,6 +129,8 @@ def test_a_silent_server_times_out(hana, connect):
 
 
 def test_the_trace_shows_statements_and_no_values(hana, open_source, caplog, capsys):
+    # It is the command line that sends stamina's reports to the trace.
+    assert CliRunner().invoke(app, ["sync", "--help"]).exit_code == 0
     caplog.set_level(logging.DEBUG)
     statement = 'SELECT * FROM "TEST"."ITEMS" WHERE "NAME" NOT IN (?, \'literal\') -- remark'
     source = open_source(statement, parameters=["bound"], page_size=20)

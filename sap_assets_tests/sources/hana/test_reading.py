@@ -219,6 +219,31 @@ class TestSapClients:
         (change,) = changes_of(open_source("SELECT ID, NAME FROM TEST.ITEMS").read_all())
         assert "MANDT" in change.reason
 
+    @pytest.mark.parametrize(
+        "statement",
+        [
+            "select id as ID, name as NAME from test.items",
+            'SELECT "ID", "NAME" FROM "TEST"."ALL_ITEMS"',
+            "SELECT A.ID, B.NAME FROM TEST.ITEMS A JOIN TEST.ITEMS B ON A.MANDT = B.MANDT",
+            "SELECT ID, NAME FROM TEST.ITEMS -- WHERE MANDT = '200'",
+        ],
+    )
+    def test_a_client_that_is_left_out_is_never_mixed_in_silently(
+        self, hana, connect, open_source, statement
+    ):
+        hana.create_view("ALL_ITEMS", "SELECT * FROM ITEMS")
+        with pytest.raises(ConfigError, match=r"leaves out MANDT.*whatever sap_client says"):
+            open_source(statement, client=connect(sap_client="200"))
+        assert "may mix the SAP clients" in list(open_source(statement).read_all())[-1].notice
+
+    @pytest.mark.parametrize("condition", ['"MANDT" = ?', "i.mandt in (?)"])
+    def test_a_statement_may_choose_the_client_itself(self, connect, open_source, condition):
+        statement = f"SELECT ID, NAME FROM TEST.ITEMS I WHERE {condition}"
+        source = open_source(statement, parameters=["200"], client=connect(sap_client="200"))
+        pages = list(source.read_all())
+        assert [row.values["NAME"] for row in changes_of(pages)] == ["Test"]
+        assert pages[-1].notice is None
+
     def test_sap_client_selects_one(self, connect, open_source):
         pages = list(open_source(client=connect(sap_client="200"), key=["MANDT", "ID"]).read_all())
         assert [row.values["NAME"] for row in changes_of(pages)] == ["Test"]
