@@ -11,6 +11,7 @@ from pydantic import Field
 from sap_assets.config import Dataset, Project
 from sap_assets.config.terms import fingerprint, terms_of
 from sap_assets.defs.markdown import markdown_table
+from sap_assets.defs.names import asset_names
 from sap_assets.defs.reporting import running
 from sap_assets.defs.resources import FRAMES_KEY, PROJECT_KEY, system_key
 from sap_assets.defs.runs import attempt_of
@@ -50,10 +51,6 @@ class CollectionOptions(dg.Config):
     audit_all: bool = Field(
         default=False, description="Compare every point with our record, not only the next share."
     )
-
-
-def asset_names(dataset: Dataset) -> list[str]:
-    return [dataset.reading_asset, "documents", "chunks", "embeddings", "collection"]
 
 
 def _asset(

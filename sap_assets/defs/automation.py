@@ -7,6 +7,7 @@ import dagster as dg
 
 from sap_assets.config import Dataset
 from sap_assets.defs.liveness import ENDED, LIFE_SIGN_TAG, fail_dead_runs, is_one_process
+from sap_assets.defs.names import groups_in_run, job_name
 from sap_assets.defs.resources import ProjectResource
 from sap_assets.defs.runs import reported
 from sap_assets.stages.status import Status
@@ -18,10 +19,6 @@ _LONGEST_BACKOFF_SECONDS = 3600
 _START_SECONDS = 600
 _FINISHED = [dg.DagsterRunStatus.SUCCESS, dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED]
 _UNFINISHED = [status for status in dg.DagsterRunStatus if status not in _FINISHED]
-
-
-def job_name(dataset: str) -> str:
-    return f"{dataset}_sync"
 
 
 def build_schedule(dataset: Dataset) -> dg.ScheduleDefinition:
@@ -75,7 +72,7 @@ def _decide(instance: dg.DagsterInstance, workspace: Workspace) -> Decision:
     if paused := _pause_reason(workspace):
         return Decision(False, paused)
     unfinished = instance.get_run_records(dg.RunsFilter(statuses=_UNFINISHED))
-    if any(_is_under_way(record, workspace.name) for record in unfinished) or workspace.is_busy():
+    if any(_is_under_way(record, workspace) for record in unfinished) or workspace.is_busy():
         return Decision(False, "A run is under way.")
     ended = dg.RunsFilter(job_name=job_name(workspace.name), statuses=_FINISHED)
     runs = instance.get_run_records(ended, limit=16)
@@ -93,11 +90,10 @@ def _decide(instance: dg.DagsterInstance, workspace: Workspace) -> Decision:
     return Decision(True, f"Trying again after {len(failed)} failed runs.")
 
 
-def _is_under_way(record: dg.RunRecord, dataset: str) -> bool:
+def _is_under_way(record: dg.RunRecord, workspace: Workspace) -> bool:
     """Its job, or an ad hoc materialisation, between whose steps work would seem to be owed."""
     run = record.dagster_run
-    is_selected = any(key.path[0] == dataset for key in run.asset_selection or ())
-    if run.job_name != job_name(dataset) and not is_selected:
+    if workspace.name not in groups_in_run(workspace.project, run):
         return False
     queued = run.status == dg.DagsterRunStatus.QUEUED
     alive = run.tags.get(LIFE_SIGN_TAG, ENDED) != ENDED

@@ -1,14 +1,13 @@
 """Turn finished runs and stale collections into alerts."""
 
 import time
-from collections.abc import Iterator
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
 
 import dagster as dg
 
 from sap_assets.config import Project
 from sap_assets.config.project import Alerts
+from sap_assets.defs.findings import findings_of
 from sap_assets.defs.liveness import fail_dead_runs
 from sap_assets.defs.resources import ProjectResource
 from sap_assets.defs.runs import reported
@@ -19,47 +18,11 @@ from sap_assets.stages.workspace import Workspace
 from sap_assets.state.database import State
 from sap_assets.state.refusals import Attempt, pause_reason
 
-_EVENTS = {
-    dg.DagsterEventType.ASSET_CHECK_EVALUATION,
-    dg.DagsterEventType.STEP_FAILURE,
-    dg.DagsterEventType.STEP_SUCCESS,
-    dg.DagsterEventType.RUN_FAILURE,
-}
 _FIRST_LOOK_BACK_SECONDS = 24 * 3600
 # A run's end can be recorded out of order, and reporting a run twice is harmless.
 _OVERLAP_SECONDS = 60
 # Added to the sensor's cursor while the state database cannot hold its own incident.
 _OUTAGE_SENT = " outage sent"
-
-
-class Finding(NamedTuple):
-    """How a step, a check or a run stands. `cause` is None if all is well."""
-
-    subject: str
-    cause: str | None
-    text: str = ""
-    exit_status: int = 0
-
-
-def findings_of(project: Project, instance: dg.DagsterInstance, run_id: str) -> list[Finding]:
-    ours = {*project.datasets, *(["rap"] if project.rap else [])}
-    events = [e.dagster_event for e in instance.all_logs(run_id, _EVENTS) if e.dagster_event]
-    findings = [finding for event in events for finding in _read_event(event, ours)]
-    # The parts of an embedding share a subject, and one's success must not hide another's failure.
-    failing = {finding.subject for finding in findings if finding.cause}
-    findings = list(dict.fromkeys(f for f in findings if f.cause or f.subject not in failing))
-    run = instance.get_run_by_id(run_id)
-    assert run is not None
-    involved = {key.path[0] for key in run.asset_selection or ()} | {run.job_name[: -len("_sync")]}
-    unexplained = run.is_failure and not any(event.is_step_failure for event in events)
-    for name in sorted(involved & ours):
-        if unexplained:
-            # Dagster's own message is a stack trace, whose content we cannot vouch for.
-            text = "The run was killed or could not start. Finished work is kept; see its log."
-            findings.append(Finding(f"{name}/run", "RunFailed", text, 1))
-        elif run.is_success:
-            findings.append(Finding(f"{name}/run", None))
-    return findings
 
 
 def alert_on_runs(
@@ -136,27 +99,3 @@ def _alert_on_stale(project: Project, state: State) -> None:
             f"the schedule {dataset.name}_nightly is on, and run `sap-assets sync {dataset.name}`.",
             page=f"/assets/{dataset.name}/collection",
         )
-
-
-def _read_event(event: dg.DagsterEvent, ours: set[str]) -> Iterator[Finding]:
-    data: Any = event.event_specific_data
-    if event.event_type == dg.DagsterEventType.ASSET_CHECK_EVALUATION:
-        if (name := data.asset_key.path[0]) in ours:
-            is_error = not data.passed and data.severity == dg.AssetCheckSeverity.ERROR
-            cause = None if data.passed else f"CheckFailed:{data.severity.value}"
-            text = f"The check failed. {data.description or ''}".strip()
-            yield Finding(f"{name}/{data.check_name}", cause, text, int(is_error))
-        return
-    name, _, step = (event.step_key or "").rpartition("__")
-    if name not in ours:
-        return
-    subject = f"{name}/{step.partition('.')[0]}"
-    if event.is_step_success:
-        yield Finding(subject, None)
-    elif failure := data.user_failure_data:
-        facts = {key: entry.value for key, entry in failure.metadata.items()}
-        cause, exit_status = facts.get("error", "Failure"), facts.get("exit_status", 1)
-        yield Finding(subject, cause, failure.description, exit_status)
-    elif data.error and data.error.cls_name != "DagsterAssetCheckFailedError":
-        text = f"The step stopped with {data.error.cls_name}. Finished work is kept; see its log."
-        yield Finding(subject, data.error.cls_name, text, 1)

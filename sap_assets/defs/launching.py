@@ -11,10 +11,10 @@ import dagster as dg
 import sqlalchemy as sa
 
 from sap_assets.config import Dataset, Project, load_project
-from sap_assets.defs.assets import asset_names
-from sap_assets.defs.automation import job_name
-from sap_assets.defs.incidents import Finding, alert_on_runs, findings_of
+from sap_assets.defs.findings import Finding, findings_of, was_interrupted
+from sap_assets.defs.incidents import alert_on_runs
 from sap_assets.defs.liveness import fail_dead_runs
+from sap_assets.defs.names import asset_names, job_name
 from sap_assets.defs.project import assemble
 from sap_assets.defs.runs import ATTEMPT_TAG
 from sap_assets.errors import ConfigError, TransientError
@@ -40,6 +40,7 @@ class RunReport:
     # What each asset reported, by the asset's name.
     assets: dict[str, dict[str, Any]]
     problems: list[Finding]
+    interrupted: bool
 
 
 class Launcher:
@@ -83,7 +84,8 @@ class Launcher:
             made = event.step_materialization_data.materialization
             assets[made.asset_key.path[-1]] = {k: v.value for k, v in made.metadata.items()}
         findings = findings_of(self._project, self._instance, result.run_id)
-        return RunReport(result.run_id, assets, [f for f in findings if f.cause])
+        interrupted = was_interrupted(self._instance, result.run_id)
+        return RunReport(result.run_id, assets, [f for f in findings if f.cause], interrupted)
 
     def _executing(
         self, job: str

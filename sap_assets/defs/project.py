@@ -5,12 +5,14 @@ import os
 import dagster as dg
 
 from sap_assets.config import Dataset, Project, load_project
+from sap_assets.config.loading import load_environment
 from sap_assets.defs import assets
-from sap_assets.defs.automation import build_schedule, build_sensor, job_name
+from sap_assets.defs.automation import build_schedule, build_sensor
 from sap_assets.defs.checks import build_checks
 from sap_assets.defs.fan_out import build_shared_embeddings
 from sap_assets.defs.incidents import build_alert_sensor
 from sap_assets.defs.liveness import ONE_PROCESS_TAG
+from sap_assets.defs.names import job_name
 from sap_assets.defs.rap import build_rap_definitions
 from sap_assets.defs.resources import (
     FRAMES_KEY,
@@ -31,6 +33,8 @@ def build_definitions(config: str | os.PathLike[str] | None = None) -> dg.Defini
 
 def assemble(project: Project, *, standalone: bool) -> dg.Definitions:
     """Standing alone, we choose the executor for ad hoc materialisations too."""
+    # Dagster reads only the .env of the folder that it was started in.
+    load_environment(project.path)
     _refuse_approver_credentials()
     executor = _executor(project)
     path = str(project.path)

@@ -9,12 +9,10 @@ from typing import Any
 import dagster as dg
 
 from sap_assets.defs.resources import PROJECT_KEY
-from sap_assets.defs.runs import TERMINAL, reported
+from sap_assets.defs.runs import TERMINAL, Context, reported
 from sap_assets.stages.workspace import Outcome, Workspace, open_workspace
 
 _LOG_EVERY_SECONDS = 15
-
-Context = dg.AssetExecutionContext | dg.AssetCheckExecutionContext | dg.OpExecutionContext
 
 
 class Step:

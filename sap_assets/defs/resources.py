@@ -48,9 +48,13 @@ class ProjectResource(dg.ConfigurableResource["ProjectResource"]):
 class SapSystemResource(dg.ConfigurableResource["SapSystemResource"]):
     """Read access to one SAP system. It holds the names of variables, never their values."""
 
-    location: str = Field(description="The only place that the credentials are sent to.")
+    location: str = Field(
+        description="The only place that the credentials are sent to. "
+        "Shown for reference: only sap_assets.toml changes it."
+    )
     credential_variables: list[str] = Field(
-        description="Read when a step signs in, so that a missing one stops no other system."
+        description="Read when a step signs in, so that a missing one stops no other system. "
+        "Shown for reference: only sap_assets.toml changes them."
     )
 
     def connect(self, workspace: Workspace, attempt: Attempt) -> AbstractContextManager[Source]:
@@ -60,7 +64,7 @@ class SapSystemResource(dg.ConfigurableResource["SapSystemResource"]):
 class FrameManager(dg.ConfigurableIOManager):
     """Gives `documents` or `chunks` to a downstream asset as a DataFrame, whatever their scopes."""
 
-    config_path: str
+    config_path: str = Field(description="The sap_assets.toml whose datasets it reads.")
 
     def handle_output(self, context: dg.OutputContext, obj: Any) -> None:
         """The rows are in the state database already."""

@@ -27,10 +27,10 @@ _UNATTENDED_TAGS = {
     "dagster/auto_materialize",
 }
 
+Context = dg.AssetExecutionContext | dg.AssetCheckExecutionContext | dg.OpExecutionContext
 
-def attempt_of(
-    context: dg.AssetExecutionContext | dg.AssetCheckExecutionContext | dg.OpExecutionContext,
-) -> Attempt:
+
+def attempt_of(context: Context) -> Attempt:
     run = context.run
     return Attempt(run.tags.get(ATTEMPT_TAG, run.run_id), not _UNATTENDED_TAGS.isdisjoint(run.tags))
 

@@ -209,6 +209,30 @@ def test_a_cancelled_run_is_not_started_again(sap, site, dagster):
     assert "cancelled" in dagster.tick()
 
 
+def test_a_host_projects_runs_with_like_names_neither_alert_nor_hold_the_sensor(
+    sap, site, dagster, hook
+):
+    @dg.asset(key=["items", "report"])
+    def report():
+        raise ValueError
+
+    @dg.asset_check(asset="items")
+    def is_complete():
+        return dg.AssetCheckResult(passed=False)
+
+    site.with_items(sap, tables=ALERTS).read()
+    theirs = [report, dg.AssetSpec("items"), is_complete]
+    dg.materialize(theirs, instance=dagster.instance, raise_on_error=False)
+    dagster.instance.add_run(dg.DagsterRun("items_load", status=dg.DagsterRunStatus.FAILURE))
+    selection = frozenset([dg.AssetKey("items"), report.key])
+    dagster.instance.add_run(dg.DagsterRun("theirs", asset_selection=selection))
+
+    dagster.tick("sap_assets_alerts")
+
+    assert hook.subjects == []
+    assert dagster.tick() is True
+
+
 def test_a_broken_state_database_alerts_without_it(sap, site, dagster, hook):
     site.with_items(sap, tables=ALERTS)
     (site.data_dir / "state.db").write_bytes(b"damaged" * 1000)

@@ -14,7 +14,7 @@ import psutil
 import pytest
 
 from sap_assets.config import load_project
-from sap_assets.defs.incidents import findings_of
+from sap_assets.defs.findings import findings_of
 from sap_assets.defs.liveness import LIFE_SIGN_TAG, fail_dead_runs
 from sap_assets.defs.project import assemble
 from sap_assets.errors import SapAssetsError

@@ -1,3 +1,6 @@
+import os
+from unittest import mock
+
 import dagster as dg
 import pandas as pd
 import pytest
@@ -96,6 +99,15 @@ def test_definitions_refuse_to_load_beside_an_approvers_credential(sap, site, mo
     monkeypatch.setenv("SAP_APPROVER_PASSWORD", "canary")
     with pytest.raises(ConfigError, match="SAP_APPROVER_PASSWORD is set"):
         build_definitions(site.with_items(sap).path)
+
+
+def test_definitions_read_the_dotenv_beside_the_file_wherever_dagster_starts(sap, site):
+    site.with_items(sap).path.with_name(".env").write_text("ONE=file\nTWO=file", encoding="utf-8")
+
+    with mock.patch.dict(os.environ, TWO="exported"):
+        build_definitions(site.path)
+
+        assert (os.environ["ONE"], os.environ["TWO"]) == ("file", "exported")
 
 
 def test_no_password_delta_token_or_record_text_reaches_dagster_or_an_alert(

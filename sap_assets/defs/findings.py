@@ -1,0 +1,81 @@
+"""Read from a finished run's events how each of our steps and checks stands."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import dagster as dg
+
+from sap_assets.config import Project
+from sap_assets.defs.names import asset_groups, groups_in_run
+
+_EVENTS = {
+    dg.DagsterEventType.ASSET_CHECK_EVALUATION,
+    dg.DagsterEventType.STEP_FAILURE,
+    dg.DagsterEventType.STEP_SUCCESS,
+}
+_INTERRUPTS = KeyboardInterrupt.__name__, dg.DagsterExecutionInterruptedError.__name__
+
+
+class Finding(NamedTuple):
+    """How a step, a check or a run stands. `cause` is None if all is well."""
+
+    subject: str
+    cause: str | None
+    text: str = ""
+    exit_status: int = 0
+
+
+def findings_of(project: Project, instance: dg.DagsterInstance, run_id: str) -> list[Finding]:
+    ours = asset_groups(project)
+    events = [e.dagster_event for e in instance.all_logs(run_id, _EVENTS) if e.dagster_event]
+    findings = [finding for event in events for finding in _read_event(event, ours)]
+    # The parts of an embedding share a subject, and one's success must not hide another's failure.
+    failing = {finding.subject for finding in findings if finding.cause}
+    findings = list(dict.fromkeys(f for f in findings if f.cause or f.subject not in failing))
+    run = instance.get_run_by_id(run_id)
+    assert run is not None
+    unexplained = run.is_failure and not any(event.is_step_failure for event in events)
+    for group in groups_in_run(project, run):
+        if unexplained:
+            # Dagster's own message is a stack trace, whose content we cannot vouch for.
+            text = "The run was killed or could not start. Finished work is kept; see its log."
+            findings.append(Finding(f"{group}/run", "RunFailed", text, 1))
+        elif run.is_success:
+            findings.append(Finding(f"{group}/run", None))
+    return findings
+
+
+def was_interrupted(instance: dg.DagsterInstance, run_id: str) -> bool:
+    """Dagster takes Ctrl-C and SIGTERM for itself, and only fails the run."""
+    ends = instance.all_logs(run_id, dg.DagsterEventType.RUN_FAILURE)
+    errors = (end.get_dagster_event().job_failure_data.error for end in ends)
+    return any(error and error.cls_name in _INTERRUPTS for error in errors)
+
+
+def _read_event(event: dg.DagsterEvent, ours: Mapping[str, tuple[str, ...]]) -> Iterator[Finding]:
+    data: Any = event.event_specific_data
+    if event.event_type == dg.DagsterEventType.ASSET_CHECK_EVALUATION:
+        group, _, asset = data.asset_key.to_user_string().partition("/")
+        if asset in ours.get(group, ()):
+            is_error = not data.passed and data.severity == dg.AssetCheckSeverity.ERROR
+            cause = None if data.passed else f"CheckFailed:{data.severity.value}"
+            text = f"The check failed. {data.description or ''}".strip()
+            yield Finding(f"{group}/{data.check_name}", cause, text, int(is_error))
+        return
+    # A check's step, and a part of an embedding, begin with the name of their asset.
+    group, _, step = (event.step_key or "").rpartition("__")
+    if not step.startswith(ours.get(group, ())):
+        return
+    subject = f"{group}/{step.partition('.')[0]}"
+    if event.is_step_success:
+        yield Finding(subject, None)
+    elif failure := data.user_failure_data:
+        facts = {key: entry.value for key, entry in failure.metadata.items()}
+        cause, exit_status = facts.get("error", "Failure"), facts.get("exit_status", 1)
+        yield Finding(subject, cause, failure.description, exit_status)
+    elif data.error and data.error.cls_name in _INTERRUPTS:
+        text = "The step was interrupted. Finished work is kept, and the next sync goes on from it."
+        yield Finding(subject, "Interrupted", text, 1)
+    elif data.error and data.error.cls_name != "DagsterAssetCheckFailedError":
+        text = f"The step stopped with {data.error.cls_name}. Finished work is kept; see its log."
+        yield Finding(subject, data.error.cls_name, text, 1)
