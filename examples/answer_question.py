@@ -7,6 +7,7 @@ In a folder made by `sap-assets init --demo`, with `scope = true` on the region,
 Send the prompt to your language model, and show the sources beside its answer.
 """
 
+import argparse
 import sys
 
 from sap_assets import SapAssetsError, Searcher
@@ -27,7 +28,10 @@ def main(user: str, question: str) -> None:
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("user", help=" or ".join(GRANTS))
+    parser.add_argument("question")
     try:
-        main(*sys.argv[1:])
+        main(**vars(parser.parse_args()))
     except SapAssetsError as error:
         sys.exit(f"Error: {error}")

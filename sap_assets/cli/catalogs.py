@@ -62,6 +62,8 @@ def describe(
     else:
         with _signed_in(context, chosen) as (project, system):
             if chosen.means_hana(system) or (include_system and system.kind == "standin"):
+                if save:
+                    raise ConfigError("--save keeps an OData service's $metadata. HANA has none.")
                 return _describe_hana(system, chosen, include_system)
             edmx = _fetch(system, _service(project, chosen))
     service = parse_metadata(edmx)

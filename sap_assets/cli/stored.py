@@ -69,11 +69,14 @@ def export(
     from sap_assets.stages.workspace import open_workspace
 
     with open_workspace(project_of(context), dataset) as workspace:
-        lines = export_lines(workspace, since)
+        lines = map(json.dumps, export_lines(workspace, since))
         if as_json:
-            print_json(list(lines))
+            # Piece by piece, since a dataset need not fit in memory.
+            sys.stdout.write(f"[{next(lines, '')}")
+            sys.stdout.writelines(f",\n{line}" for line in lines)
+            sys.stdout.write("]\n")
         else:
-            sys.stdout.writelines(f"{json.dumps(line)}\n" for line in lines)
+            sys.stdout.writelines(f"{line}\n" for line in lines)
 
 
 def forget(

@@ -2,9 +2,11 @@
 
 import os
 import signal
+import socket
 import subprocess
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -13,12 +15,13 @@ from sap_assets.cli.options import DatasetNames, JsonFlag, datasets_of, project_
 from sap_assets.cli.output import print_json, print_table, say, warn
 from sap_assets.config import Dataset
 from sap_assets.config.loading import PATH_VARIABLE
-from sap_assets.errors import SapAssetsError
+from sap_assets.errors import ConfigError, SapAssetsError
 
 if TYPE_CHECKING:
     from sap_assets.defs.launching import Launcher, RunReport
 
 _COUNTS = ("read", "added", "changed", "deleted", "rejected", "embedded", "documents")
+_SHUTDOWN_SECONDS = 30
 
 
 def sync(
@@ -56,22 +59,39 @@ def ui(
     from sap_assets.state.database import State
 
     project = project_of(context)
+    _require_free(port)
     # Loading the definitions here gives a short error, where Dagster would give a stack trace.
     with open_launcher(project), State(project) as state:
         home = dagster_home(project, state)
     say(f"Starting Dagster at http://127.0.0.1:{port} (Ctrl-C stops it).")
     command = [sys.executable, "-W", "ignore", "-m", "dagster", "dev", "--port", str(port)]
     command += ["--module-name", "sap_assets.definitions", "--log-level", "warning"]
+    command += ["--working-directory", str(project.path.parent)]
     environment = os.environ | {"DAGSTER_HOME": str(home), PATH_VARIABLE: str(project.path)}
-    with subprocess.Popen(command, env=environment, cwd=project.path.parent) as dagster:
+    # Started beside the .env, Dagster would let that file override exported variables.
+    with subprocess.Popen(command, env=environment, cwd=project.data_dir) as dagster:
         signal.signal(signal.SIGTERM, lambda *_: dagster.terminate())
         try:
             dagster.wait()
         except KeyboardInterrupt:
+            # The terminal has told Dagster too, and a second signal would cut its shutdown short.
+            with suppress(subprocess.TimeoutExpired):
+                dagster.wait(_SHUTDOWN_SECONDS)
             dagster.terminate()
             dagster.wait()
             return
     raise typer.Exit(int(dagster.returncode != 0))
+
+
+def _require_free(port: int) -> None:
+    """Dagster would start its daemon, and perhaps runs, before its webserver fails."""
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError:
+        raise ConfigError(
+            f"Port {port} is taken or not allowed. If the UI is not open already, "
+            "choose another with --port."
+        ) from None
 
 
 def _run(
@@ -88,15 +108,19 @@ def _run(
     from sap_assets.defs.runs import TERMINAL
     from sap_assets.stages.alerts import alert_directly
 
+    reports: dict[str, RunReport] = {}
     try:
         with open_launcher(project) as launcher:
             with showing_progress(TERMINAL):
-                reports = {dataset.name: launch(launcher, dataset) for dataset in datasets}
+                for dataset in datasets:
+                    reports[dataset.name] = launch(launcher, dataset)
+                    if reports[dataset.name].interrupted:
+                        break
             undelivered, orphans = launcher.send_alerts(), launcher.orphan_notices()
     except SapAssetsError as error:
         alert_directly(project.alerts, error)
         raise
-    summaries = {dataset.name: _summary(dataset, reports[dataset.name]) for dataset in datasets}
+    summaries = {name: _summary(project.dataset(name), report) for name, report in reports.items()}
     if as_json:
         print_json({"datasets": summaries})
     elif rows := [(n, s["mode"], *map(s.get, _COUNTS)) for n, s in summaries.items() if s["mode"]]:
@@ -109,6 +133,8 @@ def _run(
     problems = [problem for report in reports.values() for problem in report.problems]
     for problem in problems:
         warn(f"{'Error' if problem.exit_status else 'Warning'}: {problem.subject}: {problem.text}")
+    if left := [dataset.name for dataset in datasets if dataset.name not in reports]:
+        warn(f"Note: not started: {', '.join(left)}.")
     if undelivered:
         warn(f"Warning: {undelivered}")
     raise typer.Exit(max((problem.exit_status for problem in problems), default=0))

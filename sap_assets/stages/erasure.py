@@ -25,13 +25,13 @@ from sap_assets.state.progress import STEPS, Publishing, Reading
 from sap_assets.state.tables import chunks, documents, records, rejects
 
 _OWNED_BY_A_DATASET = (
-    "progress",
-    "records",
-    "sightings",
-    "rejects",
-    "documents",
-    "chunks",
-    "vectors",
+    tables.progress,
+    records,
+    tables.sightings,
+    rejects,
+    documents,
+    chunks,
+    tables.vectors,
 )
 
 
@@ -84,7 +84,7 @@ def drop(project: Project, state: State, name: str) -> None:
         with state.write() as db:
             names = [generation.name for generation in generations]
             db.execute(tables.points.delete().where(tables.points.c.collection.in_(names)))
-            for table in map(tables.metadata.tables.__getitem__, _OWNED_BY_A_DATASET):
+            for table in _OWNED_BY_A_DATASET:
                 db.execute(table.delete().where(table.c.dataset == name))
         state.scrub()
 

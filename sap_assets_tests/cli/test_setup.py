@@ -62,6 +62,7 @@ def test_inspect_walks_hanas_catalog(demo):
         (("demo",), "--service PATH"),
         (("demo", "--object", "X"), "needs --schema"),
         (("demo", *PRODUCTS, "--entity-set", "Product"), "Did you mean 'Products'?"),
+        (("demo", "--schema", "EPM", "--save", "x.xml"), "HANA has none"),
         (("--file", "absent.xml"), "Check the path"),
     ],
 )

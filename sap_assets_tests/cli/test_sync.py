@@ -1,5 +1,7 @@
 """`sync` as a user meets it: its figures, its errors and its exit status."""
 
+import _thread
+import json
 import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -56,6 +58,17 @@ def test_checkpoint_shows_a_delta_link_only_when_asked(sap, site):
     assert hidden.json["datasets"]["items"]["mode"] == "delta"
     assert "deltatoken" not in hidden.out
     assert "deltatoken" in site.cli("checkpoint", "--reveal-cursors").out
+
+
+def test_export_as_one_json_value_holds_the_same_as_its_lines(sap, site):
+    assert site.with_items(sap).cli("export", "items", "--json").out == ""
+    site.sync()
+
+    whole = site.cli("export", "items", "--json").json
+
+    assert len(whole) == 5
+    assert whole == list(map(json.loads, site.cli("export", "items").out.splitlines()))
+    assert site.cli("export", "items", "--json", "--since", whole[-1]["sequence"]).json == []
 
 
 def test_credentials_may_come_from_a_dotenv_file(guarded, sap, monkeypatch):
@@ -132,6 +145,26 @@ def test_one_broken_dataset_stops_no_other(sap, site):
 
     assert finished.status == 1
     assert [d["documents"] for d in finished.json["datasets"].values()] == [None, 5]
+
+
+def test_ctrl_c_stops_the_whole_sync_and_not_only_one_dataset(sap, site):
+    second = f'[datasets.second]\nsystem = "s4"\nservice = "{sap.path}"\nrecipe = "item"'
+    sap.run(_thread.interrupt_main)
+
+    finished = site.with_items(sap, tables=second).cli("sync", "--json")
+
+    assert (finished.status, list(finished.json["datasets"])) == (1, ["items"])
+    assert "items/pages: The step was interrupted." in finished.err
+    assert "not started: second." in finished.err
+    assert site.status("second").reading.terms is None
+
+
+def test_ui_refuses_a_port_that_is_taken(sap, site):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        finished = site.with_items(sap).cli("ui", "--port", taken.getsockname()[1])
+
+    assert (finished.status, finished.out) == (2, "")
+    assert "--port" in finished.err
 
 
 @pytest.mark.parametrize("lost", [25, 50], ids=["half", "all"])

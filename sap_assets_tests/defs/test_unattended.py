@@ -58,6 +58,8 @@ def test_with_the_daemon_an_edit_becomes_searchable_past_a_failure_and_a_check_a
     sap.update("Items", "00002", Price=Raw('"cheap"'))
     # The sensor's look passes, and the run that it starts fails.
     sap.fail(500, match="deltatoken", after=1)
+    # The exported variable must win, as it does for every other verb.
+    site.path.with_name(".env").write_text("ALERT_WEBHOOK=outdated", encoding="utf-8")
 
     with webhook(monkeypatch) as hook, running_ui(site), deployment(site) as dagster:
         eventually(lambda: site.search("zeppelin")[0].title == "Zeppelin")
