@@ -32,7 +32,7 @@ _CRON_RANGES = {
 class Table(BaseModel):
     """A TOML table. An unknown key is an error, since a typo could turn a protection off."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False)
 
     @model_validator(mode="before")
     @classmethod
@@ -55,6 +55,9 @@ def read_secret(variable: str, purpose: str, secrets: Mapping[str, str] = os.env
 
 
 def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
+    if re.search(r"[\x00-\x1f]", str(path)):
+        # In double quotes, TOML reads the \t of C:\temp as a tab.
+        raise ValueError("holds a control character. Put Windows paths in single quotes.")
     folder: Path = (info.context or {}).get("folder", Path.cwd())
     return (folder / path.expanduser()).resolve()
 

@@ -1,5 +1,6 @@
 """Find and read sap_assets.toml, and say in plain words what is wrong with it."""
 
+import io
 import os
 import tomllib
 from pathlib import Path
@@ -38,7 +39,8 @@ def load_project(path: str | os.PathLike[str] | None = None) -> Project:
 
 def load_environment(config: Path) -> None:
     """The .env beside the configuration. Dagster reads it too, so both see the same credentials."""
-    load_dotenv(config.with_name(".env"), encoding="utf-8-sig")
+    if (file := config.with_name(".env")).exists() and not file.is_dir():
+        load_dotenv(stream=io.StringIO(read_text(file)))
 
 
 def read_text(file: Path) -> str:

@@ -1,8 +1,10 @@
+import os
 from datetime import timedelta
 
 import pytest
 
 from sap_assets.config import load_project
+from sap_assets.config.loading import load_environment
 from sap_assets.config.terms import terms_of
 from sap_assets.errors import ConfigError
 
@@ -84,6 +86,8 @@ def test_a_file_as_people_save_or_type_it_means_the_same(tmp_path, saved):
         ("filter =", 'timezone = "Europe/Berlim"\nfilter =', "Did you mean 'Europe/Berlin'?"),
         ("filter =", "reconcile_every = 20\nfilter =", "a number and a unit"),
         ("filter =", 'change_mode = "watermark"\nfilter =', "needs watermark_field"),
+        ("sap_client =", 'ca_file = "C:\\temp\\root.pem"\nsap_client =', "in single quotes"),
+        ("sap_client =", "timeout_seconds = inf\nsap_client =", "should be a finite number"),
         ('"s4"', "“s4”", "curly quotes"),
     ],
 )
@@ -120,6 +124,17 @@ def test_a_secret_in_the_file_is_refused_and_not_repeated(tmp_path, old, new):
 def test_durations_are_read_as_typed(tmp_path, typed, seconds):
     project = load(tmp_path, CLEAN.replace("filter =", f'reconcile_every = "{typed}"\nfilter ='))
     assert project.datasets["partners"].reconcile_every == timedelta(seconds=seconds)
+
+
+def test_a_dotenv_file_is_read_as_windows_saves_it_or_refused_by_name(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "environ", {})
+    config, text = tmp_path / "sap_assets.toml", "SAP_PASSWORD=grün\r\n"
+    (tmp_path / ".env").write_bytes(text.encode("utf-16"))
+    with pytest.raises(ConfigError, match=r"\.env is not UTF-8"):
+        load_environment(config)
+    (tmp_path / ".env").write_bytes(text.encode("utf-8-sig"))
+    load_environment(config)
+    assert os.environ["SAP_PASSWORD"] == "grün"
 
 
 def test_paths_are_relative_to_the_file_which_a_variable_may_name(tmp_path, monkeypatch):
