@@ -1,10 +1,9 @@
 """The whole of sap_assets.toml, with the references between its tables resolved."""
 
 import re
-import tomllib
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -13,14 +12,8 @@ from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
 from sap_assets.config.base import Duration, LocalPath, Table, VariableName
 from sap_assets.config.datasets import DatasetSettings
 from sap_assets.config.rap import RapSettings
-from sap_assets.config.recipes import Recipe
-from sap_assets.config.systems import (
-    HanaSystem,
-    HttpUrl,
-    ODataSystem,
-    System,
-    require_tls,
-)
+from sap_assets.config.recipes import Recipe, builtin_recipes
+from sap_assets.config.systems import HanaSystem, HttpUrl, ODataSystem, System, require_tls
 from sap_assets.errors import ConfigError, suggest
 
 
@@ -200,9 +193,3 @@ class Project(Table):
                 f"{where}: sha256 needs a secret key, or short values could be guessed back. "
                 "Name its variable in hash_key_env, at the top of the file."
             )
-
-
-@cache
-def builtin_recipes() -> dict[str, Recipe]:
-    text = Path(__file__).with_name("builtin_recipes.toml").read_text(encoding="utf-8")
-    return {name: Recipe.model_validate(table) for name, table in tomllib.loads(text).items()}

@@ -1,9 +1,12 @@
 """The [recipes] tables: which fields of an entity become a document, and how."""
 
 import re
+import tomllib
 from collections import Counter
 from collections.abc import Iterable
 from datetime import date
+from functools import cache
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -116,6 +119,12 @@ class Recipe(Table):
         return list(dict.fromkeys([*self.stored_sources, *(e.field for e in self.exclude_when)]))
 
     @property
+    def required_sources(self) -> list[str]:
+        """The fields without which a row is set aside."""
+        entries: list[TextField | MetadataField] = [*self.fields, *self.metadata]
+        return list(dict.fromkeys(entry.source for entry in entries if entry.required))
+
+    @property
     def scope_keys(self) -> list[str]:
         return [entry.key for entry in self.metadata if entry.scope]
 
@@ -144,6 +153,12 @@ class Recipe(Table):
                     f"a transform names '{transform.field}', which the recipe does not keep. "
                     + suggest(transform.field, known)
                 )
+
+
+@cache
+def builtin_recipes() -> dict[str, Recipe]:
+    text = Path(__file__).with_name("builtin_recipes.toml").read_text(encoding="utf-8")
+    return {name: Recipe.model_validate(table) for name, table in tomllib.loads(text).items()}
 
 
 def _refuse_repeats(setting: str, names: Iterable[str]) -> None:

@@ -47,8 +47,6 @@ def terms_of(project: Project, dataset: Dataset) -> Terms:
         service = system.service_url(service)
     identity = system.model_dump(include=_IDENTIFYING, exclude_defaults=True)
     statement = settings.statement and " ".join(settings.statement.split())
-    required = {f.source for f in recipe.fields if f.required}
-    required |= {m.source for m in recipe.metadata if m.required}
     return Terms(
         source=fingerprint(system.location, service, identity),
         selection=fingerprint(
@@ -62,6 +60,8 @@ def terms_of(project: Project, dataset: Dataset) -> Terms:
             {transform.field: transform.model_dump() for transform in recipe.transforms},
             project.hash_key_env if recipe.transforms else None,
         ),
-        method=fingerprint(settings.change_mode, settings.watermark_field, sorted(required)),
+        method=fingerprint(
+            settings.change_mode, settings.watermark_field, sorted(recipe.required_sources)
+        ),
         fields=tuple(sorted(recipe.stored_sources)),
     )

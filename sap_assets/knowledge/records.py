@@ -60,9 +60,7 @@ class RecordMaker:
         # An ETag is made of field values, perhaps the very ones that a transform hides.
         self._keeps_etag = not transforms
         self._exclusions = [(paths[r.field], build_matcher(r)) for r in recipe.exclude_when]
-        required = [f.source for f in recipe.fields if f.required]
-        required += [m.source for m in recipe.metadata if m.required]
-        self._required = {source: paths[source] for source in required}
+        self._required = {source: paths[source] for source in recipe.required_sources}
         self._scopes = sorted(
             (m.key, paths[m.source], m.separator) for m in recipe.metadata if m.scope
         )

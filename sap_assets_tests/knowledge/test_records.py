@@ -8,6 +8,7 @@ import pytest
 
 from sap_assets.config import Dataset, Recipe, StandinSystem
 from sap_assets.config.datasets import DatasetSettings
+from sap_assets.errors import ConfigError
 from sap_assets.knowledge.records import MAX_RECORD_BYTES, RecordMaker
 from sap_assets.knowledge.rendering import Renderer
 from sap_assets.knowledge.transforms import Unusable
@@ -143,3 +144,8 @@ def test_children_keep_their_fields_together_in_whatever_order_they_come():
 def test_a_row_that_cannot_be_stored_is_set_aside(value, cause):
     with pytest.raises(Unusable, match=cause):
         document({"F": value}, fields=[{"source": "F", "required": True}])
+
+
+def test_a_transform_of_a_misspelt_field_is_refused():
+    with pytest.raises(ConfigError, match="Did you mean 'Name'"):
+        parts(fields=["Name"], transforms=[{"field": "Nmae", "kind": "mask"}])

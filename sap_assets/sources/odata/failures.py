@@ -46,7 +46,6 @@ class ErrorBody(NamedTuple):
     code: str = ""
     message: str = ""
     details: tuple[str, ...] = ()
-    target: str = ""
     transaction_id: str = ""
 
 
@@ -131,7 +130,6 @@ def _json_error(error: Any) -> ErrorBody:
         _text(_member(error, "code")),
         _text(_member(error, "message")),
         tuple(_text(_member(d, "message")) for d in details) if isinstance(details, list) else (),
-        _text(_member(error, "target")),
         _text(_member(inner, "transactionid")),
     )
 
@@ -145,6 +143,5 @@ def _xml_error(body: bytes) -> ErrorBody:
         error.findtext("code", ""),
         error.findtext("message", ""),
         tuple(detail.text or "" for detail in error.iterfind(".//errordetail/message")),
-        error.findtext("target", ""),
         error.findtext("innererror/transactionid", ""),
     )

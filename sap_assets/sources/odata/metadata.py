@@ -17,14 +17,7 @@ from sap_assets.sources.odata.annotations import (
 )
 from sap_assets.sources.odata.limits import MAX_METADATA_BYTES, MAX_XML_DEPTH, MIB
 from sap_assets.sources.odata.markup import BadXml, parse_xml
-from sap_assets.sources.odata.model import (
-    Action,
-    EntitySet,
-    FunctionImport,
-    Property,
-    Service,
-    StructuredType,
-)
+from sap_assets.sources.odata.model import Action, EntitySet, Property, Service, StructuredType
 from sap_assets.sources.odata.session import ODataSession
 from sap_assets.sources.odata.wire import TooLarge
 
@@ -66,12 +59,10 @@ class _Edmx:
         self._enums = dict(self._declared("EnumType"))
         self._definitions = dict(self._declared("TypeDefinition"))
         self._associations = dict(self._declared("Association"))
-        self._functions = dict(self._declared("Function"))
 
     def service(self) -> Service:
         types = {name: self._structure(name) for name in self._structures}
-        sets = (self._entity_set(*found, types) for found in self._contained("EntitySet"))
-        imports = (self._function_import(*found) for found in self._contained("FunctionImport"))
+        sets = (self._entity_set(*found, types) for found in self._set_elements())
         return Service(
             version="4" if self._root.get("Version", "").startswith("4") else "2",
             entity_sets={entity_set.name: entity_set for entity_set in sets if entity_set},
@@ -81,7 +72,6 @@ class _Edmx:
                 for name, element in self._declared("Action")
                 if element.get("IsBound") == "true" and element.find("Parameter") is not None
             ),
-            function_imports={function.name: function for function in imports},
         )
 
     def _declared(self, *tags: str) -> Iterator[tuple[str, Element]]:
@@ -90,9 +80,9 @@ class _Edmx:
                 if element.tag in tags:
                     yield f"{_name(schema, 'Namespace')}.{_name(element)}", element
 
-    def _contained(self, tag: str) -> Iterator[tuple[str, Element]]:
+    def _set_elements(self) -> Iterator[tuple[str, Element]]:
         for container_name, container in self._declared("EntityContainer"):
-            for element in container.iterfind(tag):
+            for element in container.iterfind("EntitySet"):
                 yield f"{container_name}/{_name(element)}", element
 
     def _lineage(self, name: str) -> list[str]:
@@ -185,23 +175,10 @@ class _Edmx:
             (etag_fields or None) if concurrency is None else paths(concurrency),
         )
 
-    def _parameters(self, owner: str, element: Element) -> tuple[Property, ...]:
-        return tuple(self._property(owner, found) for found in element.iterfind("Parameter"))
-
     def _action(self, name: str, element: Element) -> Action:
-        binding, *parameters = self._parameters(name, element)
+        binding, *parameters = (self._property(name, p) for p in element.iterfind("Parameter"))
         text = label(element, self._annotations.of(element, name))
         return Action(_name(element), name, text, binding, tuple(parameters))
-
-    def _function_import(self, target: str, element: Element) -> FunctionImport:
-        function_name = self._annotations.qualify(element.get("Function", ""))
-        signature = self._functions.get(function_name, element)
-        return FunctionImport(
-            _name(element),
-            label(element, self._annotations.of(element, target)),
-            element.get(":HttpMethod", "GET"),
-            self._parameters(function_name or target, signature),
-        )
 
 
 def _name(element: Element, attribute: str = "Name") -> str:

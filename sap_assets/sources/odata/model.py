@@ -8,6 +8,9 @@ from sap_assets.errors import ConfigError, suggest
 
 Version: TypeAlias = Literal["2", "4"]
 
+ACTIVE_FLAG = "IsActiveEntity"
+ODP_CHANGE_MODE, ODP_COUNTER, BW_RECORD_MODE = "ODQ_CHANGEMODE", "ODQ_ENTITYCNTR", "RECORDMODE"
+
 
 @dataclass(frozen=True)
 class Property:
@@ -85,20 +88,11 @@ class Action:
 
 
 @dataclass(frozen=True)
-class FunctionImport:
-    name: str
-    label: str
-    http_method: str
-    parameters: tuple[Property, ...]
-
-
-@dataclass(frozen=True)
 class Service:
     version: Version
     entity_sets: Mapping[str, EntitySet]
     types: Mapping[str, StructuredType]
     actions: tuple[Action, ...]
-    function_imports: Mapping[str, FunctionImport]
 
     def entity_set(self, name: str) -> EntitySet:
         if name not in self.entity_sets:
@@ -118,7 +112,7 @@ class Service:
     def is_odp(self, entity_set: EntitySet) -> bool:
         return (
             f"DeltaLinksOf{entity_set.name}" in self.entity_sets
-            or "ODQ_CHANGEMODE" in entity_set.type.properties
+            or ODP_CHANGE_MODE in entity_set.type.properties
         )
 
     def needs_parameters(self, entity_set: EntitySet) -> bool:

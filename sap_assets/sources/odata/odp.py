@@ -12,8 +12,9 @@ from sap_assets.sources.odata.decoding import UNDECODABLE, moment
 from sap_assets.sources.odata.failures import ODataError
 from sap_assets.sources.odata.keys import BadKey
 from sap_assets.sources.odata.links import with_query
+from sap_assets.sources.odata.model import BW_RECORD_MODE, ODP_CHANGE_MODE, ODP_COUNTER
 from sap_assets.sources.odata.pages import RawPage, follow
-from sap_assets.sources.odata.query import BW_RECORD_MODE, ODP_CHANGE_MODE, ODP_COUNTER, Query
+from sap_assets.sources.odata.query import Query
 from sap_assets.sources.odata.rows import RowReader
 from sap_assets.sources.odata.session import ODataSession
 from sap_assets.sources.values import timestamp_text

@@ -55,14 +55,14 @@ def open_read(
 def _approaches(query: Query, track: bool) -> list[Approach]:
     best = Approach(count=query.capabilities.countable, ordered=bool(query.order))
     snapshot = query.service.is_successfactors
-    plainer = [
+    boldest_first = [
         replace(best, track=track and not snapshot, snapshot=snapshot),
         best,
         replace(best, count=False),
         replace(best, ordered=False),
         replace(best, count=False, ordered=False),
     ]
-    return list(dict.fromkeys(plainer))
+    return list(dict.fromkeys(boldest_first))
 
 
 def _ask(session: ODataSession, query: Query, condition: str | None, approach: Approach) -> RawPage:

@@ -10,9 +10,9 @@ from sap_assets.sources.odata.decoding import UNDECODABLE, Decoder, decoder
 from sap_assets.sources.odata.failures import ODataError
 from sap_assets.sources.odata.keys import BadKey, KeyCodec
 from sap_assets.sources.odata.limits import MAX_CHILDREN, MAX_PAGE_BYTES, MAX_RECORD_CHARACTERS
-from sap_assets.sources.odata.model import Property, Version
+from sap_assets.sources.odata.model import ACTIVE_FLAG, Property, Version
 from sap_assets.sources.odata.pages import RawPage, control, entry_etag, entry_url, follow
-from sap_assets.sources.odata.query import ACTIVE_FLAG, Query
+from sap_assets.sources.odata.query import Query
 from sap_assets.sources.odata.selection import Selection
 from sap_assets.sources.odata.session import ODataSession
 

@@ -37,7 +37,7 @@ class Credentials:
         if system.username_env and system.password_env:
             self._headers["Authorization"] = self._basic(system.username_env, system.password_env)
         if system.client_id_env and system.client_secret_env:
-            self._client = self._basic(system.client_id_env, system.client_secret_env)
+            self._oauth_client = self._basic(system.client_id_env, system.client_secret_env)
 
     def headers(self, client: httpx.Client) -> dict[str, str]:
         if self._system.token_url and time.monotonic() >= self._token_expires:
@@ -99,7 +99,7 @@ class Credentials:
         form = {"grant_type": "client_credentials"}
         if self._system.oauth_scope:
             form["scope"] = self._system.oauth_scope
-        headers = {"Authorization": self._client, "Accept": "application/json"}
+        headers = {"Authorization": self._oauth_client, "Accept": "application/json"}
         asked = time.monotonic()
         request = client.build_request("POST", url, data=form, headers=headers)
         answer = exchange(client, request, lambda _: MAX_ERROR_BYTES)

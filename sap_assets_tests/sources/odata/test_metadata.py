@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sap_assets.config.project import builtin_recipes
+from sap_assets.config.recipes import builtin_recipes
 from sap_assets.errors import ConfigError, SapAssetsError
 from sap_assets.sources.odata.catalog import catalog_entity, describe_service
 from sap_assets.sources.odata.limits import MAX_METADATA_BYTES
@@ -31,13 +31,13 @@ def test_real_files_give_the_expected_sets_keys_and_operations():
     for name, expected in expectations().items():
         service = real(name)
         keys = service.entity_set(expected["entity_set"]).key_properties
+        del expected["function_imports"]  # Nothing calls them, so they are not read.
         assert expected == {
             "version": int(service.version),
             "entity_sets": len(service.entity_sets),
             "entity_set": expected["entity_set"],
             "key": {key.name: key.type for key in keys},
             "bound_actions": len(service.actions),
-            "function_imports": len(service.function_imports),
         }, name
         assert [key.name for key in keys] == list(expected["key"])
 
@@ -93,8 +93,6 @@ def test_real_capabilities_marks_and_operations_are_read():
     assert travel.type.properties["TravelUUID"].computed
     assert rap.actions_of(travel)["deductDiscount"].qualified_name.endswith("v0001.deductDiscount")
     assert len(rap.actions_of(travel)["deductDiscount"].parameters) >= 1
-    release = real("s4-sales-order.v2.xml").function_imports["releaseApprovalRequest"]
-    assert (release.http_method, release.parameters[0].name) == ("POST", "SalesOrder")
 
 
 def test_a_view_with_parameters_is_refused():

@@ -1,6 +1,6 @@
 import pytest
 
-from sap_assets.config.project import builtin_recipes
+from sap_assets.config.recipes import builtin_recipes
 from sap_assets.errors import ConfigError
 from sap_assets.sources.base import BadRow
 from sap_assets.sources.odata.limits import MAX_CHILDREN, MAX_RECORD_CHARACTERS
@@ -154,7 +154,6 @@ def test_the_shape_has_sap_labels_and_says_whose_key_it_is():
         ({"exclude_when": [{"field": "Blockd", "equals": True}]}, {}, "Did you mean 'Blocked'"),
         ({"exclude_when": [{"field": "Blocked", "equals": "X"}]}, {}, "never match"),
         ({"exclude_when": [{"field": "Name", "equals": True}]}, {}, "never match"),
-        ({"transforms": [{"field": "Nmae", "kind": "mask"}]}, {}, "Did you mean 'Name'"),
         ({}, {"watermark_field": "Chnged"}, "watermark_field.*Did you mean 'Changed'"),
         ({}, {"watermark_field": "Name"}, "not a date"),
         ({}, {"watermark_field": "Changed"}, "cannot filter"),

@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from sap_assets.config.project import builtin_recipes
+from sap_assets.config.recipes import builtin_recipes
 from sap_assets.errors import SapAssetsError, SignInRefused
 from sap_assets.sources.base import Row
 from sap_assets_tests.support.cap import running_cap

@@ -155,7 +155,7 @@ def test_gateway_errors_show_code_message_details_and_transaction():
         assert part in old.for_terminal
     assert failure_of(failed("v4")).code == "SEPM_BO_COMMON/022"
     with session(failed("v4")) as sap:
-        assert parse_error(sap.post("Items", b"{}")).target == "Quantity"
+        assert parse_error(sap.post("Items", b"{}")).code == "SEPM_BO_COMMON/022"
 
 
 @pytest.mark.parametrize(
