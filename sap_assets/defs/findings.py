@@ -38,7 +38,7 @@ def findings_of(project: Project, instance: dg.DagsterInstance, run_id: str) -> 
     for group in groups_in_run(project, run):
         if unexplained:
             # Dagster's own message is a stack trace, whose content we cannot vouch for.
-            text = "The run was killed or could not start. Finished work is kept; see its log."
+            text = "The run was cut short or could not start. Finished work is kept; see its log."
             findings.append(Finding(f"{group}/run", "RunFailed", text, 1))
         elif run.is_success:
             findings.append(Finding(f"{group}/run", None))

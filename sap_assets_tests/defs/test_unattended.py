@@ -1,6 +1,5 @@
 """`sap-assets ui` for real: Dagster's webserver and daemon, and a browser."""
 
-import socket
 import subprocess
 import time
 from contextlib import contextmanager, suppress
@@ -12,6 +11,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from sap_assets_tests.support.dagster import deployment
 from sap_assets_tests.support.outside import program
+from sap_assets_tests.support.servers import free_port
 from sap_assets_tests.support.standin import Raw
 from sap_assets_tests.support.webhook import ALERTS, webhook
 
@@ -34,9 +34,7 @@ def answers(url):
 
 @contextmanager
 def running_ui(site):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+    port = free_port()
     with subprocess.Popen(site.command("ui", "--port", port)) as ui:
         try:
             eventually(lambda: ui.poll() is not None or answers(f"http://127.0.0.1:{port}"))
@@ -62,8 +60,8 @@ def test_with_the_daemon_an_edit_becomes_searchable_past_a_failure_and_a_check_a
     site.path.with_name(".env").write_text("ALERT_WEBHOOK=outdated", encoding="utf-8")
 
     with webhook(monkeypatch) as hook, running_ui(site), deployment(site) as dagster:
-        eventually(lambda: site.search("zeppelin")[0].title == "Zeppelin")
         eventually(lambda: len(hook.alerts) == 2)
+        assert site.search("zeppelin")[0].title == "Zeppelin"
         retried, failed = dagster.instance.get_run_records()
 
     assert hook.subjects == ["items/pages", "items/rows_accepted"]
