@@ -10,7 +10,7 @@ import numpy as np
 import qdrant_edge as edge
 
 from sap_assets.errors import SapAssetsError, TransientError
-from sap_assets.index import store
+from sap_assets.index import edge_layout, store
 from sap_assets.index.lease import Lease, Turns
 from sap_assets.index.sparse import document_vector
 from sap_assets.index.store import (
@@ -18,6 +18,7 @@ from sap_assets.index.store import (
     SPARSE,
     CollectionLost,
     Grant,
+    IndexedKeys,
     Payload,
     Point,
     Scored,
@@ -26,8 +27,10 @@ from sap_assets.index.store import (
 )
 
 # Edge writes through memory maps, where a full disk kills the process instead of raising.
-_SPARE_BYTES = 128 * 2**20
-_POINTS_PER_UPDATE = 500
+# Sealing a segment copies it.
+_SPARE_BYTES = 256 * 2**20
+# Each opening decodes the last update in the log.
+_POINTS_PER_UPDATE = 100
 
 
 class EdgeStore(store.Store):
@@ -47,20 +50,17 @@ class EdgeStore(store.Store):
     def generations(self, alias: str) -> list[str]:
         return [name for name in self._names(alias) if self._is_ours(name)]
 
-    def create(self, name: str, alias: str, dimensions: int, indexed_keys: Sequence[str]) -> None:
+    def create(self, name: str, dimensions: int, indexed_keys: IndexedKeys) -> None:
         self._require_ours(name)
         self.remove(name)
         folder = self._root / name / self._owner
         with _explained(folder), self._turns(name).take():
             folder.mkdir(parents=True)
             _require_space(folder)
-            shard = edge.EdgeShard.create(str(folder), _settings(dimensions))
+            shard = edge.EdgeShard.create(str(folder), edge_layout.shard_settings(dimensions))
             try:
-                for key in indexed_keys:
-                    keyword = edge.PayloadSchemaType.Keyword
-                    shard.update(
-                        edge.UpdateOperation.create_field_index(f"metadata.{key}", keyword)
-                    )
+                for key, is_scope in indexed_keys.items():
+                    shard.update(edge_layout.metadata_index(key, is_scope=is_scope))
                 shard.flush()
             finally:
                 shard.close()
@@ -101,6 +101,7 @@ class EdgeCollection(store.Collection):
         self._name = name
         self._folder = folder
         self._lease = Lease(turns, self._opened)
+        self._unsealed = 0
 
     def close(self) -> None:
         self._lease.release()
@@ -114,12 +115,16 @@ class EdgeCollection(store.Collection):
                 points = map(_edge_point, upserts[start : start + _POINTS_PER_UPDATE])
                 shard.update(edge.UpdateOperation.upsert_points(list(points)))
             shard.flush()
+            self._unsealed += len(upserts)
+        if self._unsealed >= edge_layout.SEGMENT_POINTS:
+            self.optimize()
 
     def optimize(self) -> None:
         with self._shard() as shard:
             _require_space(self._folder)
             if shard.optimize():
                 shard.flush()
+            self._unsealed = 0
 
     def count(self, *, exact: bool = True) -> int:
         with self._shard() as shard:
@@ -140,7 +145,7 @@ class EdgeCollection(store.Collection):
         if not grants:
             return []
         breadth = edge.SearchParams(
-            hnsw_ef=store.search_breadth(grants, limit),
+            hnsw_ef=max(edge_layout.SEARCH_BREADTH, limit),
             exact=exact,
             quantization=edge.QuantizationSearchParams(ignore=exact, rescore=True),
             acorn=edge.AcornSearchParams(True, store.ACORN_UP_TO_SELECTIVITY),
@@ -195,19 +200,6 @@ class EdgeCollection(store.Collection):
         finally:
             with _explained(self._folder):
                 shard.close()
-
-
-def _settings(dimensions: int) -> edge.EdgeConfig:
-    return edge.EdgeConfig(
-        vectors={DENSE: edge.EdgeVectorParams(dimensions, edge.Distance.Cosine)},
-        sparse_vectors={SPARSE: edge.EdgeSparseVectorParams(modifier=edge.Modifier.Idf)},
-        hnsw_config=edge.HnswIndexConfig(
-            store.HNSW_LINKS, store.HNSW_BUILD_BREADTH, store.FULL_SCAN_THRESHOLD_KB, payload_m=0
-        ),
-        # An int8 copy halves the time to build and search HNSW. Scores come from the originals.
-        quantization_config=edge.ScalarQuantizationConfig(edge.ScalarType.Int8),
-        optimizers=edge.EdgeOptimizersConfig(indexing_threshold=store.INDEXING_THRESHOLD_KB),
-    )
 
 
 def _edge_point(point: Point) -> edge.Point:

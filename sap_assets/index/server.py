@@ -19,6 +19,7 @@ from sap_assets.index.store import (
     SPARSE,
     CollectionLost,
     Grant,
+    IndexedKeys,
     Payload,
     Point,
     Scored,
@@ -32,6 +33,12 @@ R = TypeVar("R")
 _STAMP = "sap_assets_owner"
 _ATTEMPTS = 4
 _FIRST_WAIT_SECONDS = 0.5
+# Scanning is exact, and takes a few milliseconds up to 50,000 vectors of 384 dimensions, or up to
+# 20,000 that a filter picks out. Qdrant counts in kilobytes.
+_INDEXING_THRESHOLD_KB = 75_000
+_FULL_SCAN_THRESHOLD_KB = 30_000
+# A server's segments are larger than the embedded store's, so the same recall takes a wider search.
+_SEARCH_BREADTH = 768
 
 
 class _Absent(SapAssetsError):
@@ -66,7 +73,7 @@ class ServerStore(store.Store):
         names = (name for name in self._names() if store.is_generation(name, alias))
         return [name for name in names if self.is_ours(name)]
 
-    def create(self, name: str, alias: str, dimensions: int, indexed_keys: Sequence[str]) -> None:
+    def create(self, name: str, dimensions: int, indexed_keys: IndexedKeys) -> None:
         self._require_ours(name)
         self.remove(name)
         self.call(self._create_if_absent, name, dimensions)
@@ -75,8 +82,10 @@ class ServerStore(store.Store):
             raise ConfigError(
                 f"Qdrant at {self._url} keeps no collection metadata. Upgrade it to 1.16 or later."
             )
-        for key in indexed_keys:
-            keyword = models.PayloadSchemaType.KEYWORD
+        for key, is_scope in indexed_keys.items():
+            keyword = models.KeywordIndexParams(
+                type=models.KeywordIndexType.KEYWORD, is_tenant=is_scope
+            )
             self.call(self.client.create_payload_index, name, f"metadata.{key}", keyword, wait=True)
 
     def publish(self, name: str, alias: str) -> None:
@@ -132,15 +141,13 @@ class ServerStore(store.Store):
             hnsw_config=models.HnswConfigDiff(
                 m=store.HNSW_LINKS,
                 ef_construct=store.HNSW_BUILD_BREADTH,
-                full_scan_threshold=store.FULL_SCAN_THRESHOLD_KB,
+                full_scan_threshold=_FULL_SCAN_THRESHOLD_KB,
                 payload_m=0,
             ),
             quantization_config=models.ScalarQuantization(
                 scalar=models.ScalarQuantizationConfig(type=models.ScalarType.INT8)
             ),
-            optimizers_config=models.OptimizersConfigDiff(
-                indexing_threshold=store.INDEXING_THRESHOLD_KB
-            ),
+            optimizers_config=models.OptimizersConfigDiff(indexing_threshold=_INDEXING_THRESHOLD_KB),
             metadata={_STAMP: self._owner},
         )
 
@@ -196,7 +203,7 @@ class ServerCollection(store.Collection):
         if not grants:
             return []
         breadth = models.SearchParams(
-            hnsw_ef=store.search_breadth(grants, limit),
+            hnsw_ef=max(_SEARCH_BREADTH, limit),
             exact=exact,
             quantization=models.QuantizationSearchParams(ignore=exact, rescore=True),
             acorn=models.AcornSearchParams(

@@ -6,6 +6,7 @@ Beside its words, a text is given the other spellings under which people look fo
 import re
 import unicodedata
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 from qdrant_edge import Bm25, Bm25Config, SparseVector, StopwordsSet
@@ -33,22 +34,22 @@ _UNSPACED = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]+")
 
 def document_vector(payload: Mapping[str, Any]) -> SparseVector:
     """The text holds the title already, so the title counts twice."""
-    return _BM25.embed_document(_spelt_out(f"{payload['title']}\n{payload['text']}"))
+    words = _words(f"{payload['title']}\n{payload['text']}")
+    return _BM25.embed_document(" ".join(map(_remembered_spellings, words)))
 
 
 def query_terms(query: str) -> dict[int, float]:
     """Stop words count for little, unless they are in capitals: records seldom hold prose, so
     'in' would otherwise pass for a rare and telling word."""
-    text = _spelt_out(query)
+    text = " ".join(map(_spellings, _words(query)))
     capitals = " ".join(word for word in _SEPARATORS.split(query) if word.isupper())
     telling = {*_WITHOUT_STOP_WORDS.embed_query(text).indices, *_BM25.embed_query(capitals).indices}
     terms = _BM25.embed_query(text).indices
     return {term: 1.0 if term in telling else _STOP_WORD_WEIGHT for term in terms}
 
 
-def _spelt_out(text: str) -> str:
-    words = unicodedata.normalize("NFKC", text).casefold().split()
-    return " ".join(map(_spellings, words))
+def _words(text: str) -> list[str]:
+    return unicodedata.normalize("NFKC", text).casefold().split()
 
 
 def _spellings(word: str) -> str:
@@ -59,6 +60,10 @@ def _spellings(word: str) -> str:
         if _UNSPACED.search(word):
             return " ".join(map(_forms, _UNSPACED.sub(_pairs, word).split()))
     return _forms(word)
+
+
+# Records repeat their labels and most of their words.
+_remembered_spellings = lru_cache(maxsize=8192)(_spellings)
 
 
 def _forms(word: str) -> str:

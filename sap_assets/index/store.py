@@ -19,21 +19,17 @@ from sap_assets.errors import SapAssetsError
 DENSE = "dense"
 SPARSE = "bm25"
 
-# Scanning is exact, and takes a few milliseconds up to 50,000 vectors of 384 dimensions, or up to
-# 20,000 that a filter picks out. Qdrant counts in kilobytes.
-INDEXING_THRESHOLD_KB = 75_000
-FULL_SCAN_THRESHOLD_KB = 30_000
 HNSW_LINKS = 16
 HNSW_BUILD_BREADTH = 100
 # A filter cuts the graph into islands. ACORN steps over the points between them, whichever keys are
 # combined, so we build no extra graph for each metadata value.
 ACORN_UP_TO_SELECTIVITY = 0.9
-_SEARCH_BREADTH = 512
-_ACORN_SEARCH_BREADTH = 192
 
 Payload = dict[str, Any]
 # Metadata keys with their allowed values. A point meets a grant if it has one value of each key.
 Grant = Mapping[str, Sequence[str]]
+# The metadata keys to index, each with whether it is a scope.
+IndexedKeys = Mapping[str, bool]
 # Term numbers with their weights.
 Terms = Mapping[int, float]
 Vector = NDArray[np.float32]
@@ -122,7 +118,7 @@ class Store(_Closing):
         """The names of our own."""
 
     @abstractmethod
-    def create(self, name: str, alias: str, dimensions: int, indexed_keys: Sequence[str]) -> None:
+    def create(self, name: str, dimensions: int, indexed_keys: IndexedKeys) -> None:
         """An empty generation. One of ours with that name is replaced."""
 
     @abstractmethod
@@ -150,7 +146,3 @@ def open_store(project: Project, location: str, owner: str) -> Store:
 
 def is_generation(name: str, alias: str) -> bool:
     return re.fullmatch(rf"{re.escape(alias)}-[0-9a-f]{{8}}", name) is not None
-
-
-def search_breadth(grants: Sequence[Grant], limit: int) -> int:
-    return max(_ACORN_SEARCH_BREADTH if all(grants) else _SEARCH_BREADTH, limit)

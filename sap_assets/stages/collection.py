@@ -145,7 +145,8 @@ class Publisher:
         name = f"{wanted.alias}-{secrets.token_hex(4)}"
         progress.building = wanted.model_copy(update={"name": name})
         self._save()
-        store.create(name, wanted.alias, wanted.dimensions, wanted.indexed_keys)
+        scopes = self._workspace.dataset.recipe.scope_keys
+        store.create(name, wanted.dimensions, {key: key in scopes for key in wanted.indexed_keys})
         return progress.building
 
     def _retire_building(self) -> None:

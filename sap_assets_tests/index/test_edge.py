@@ -21,7 +21,7 @@ NAME = "items-0000000a"
 @pytest.fixture
 def store(tmp_path):
     store = EdgeStore(tmp_path, "us", wait_seconds=60)
-    store.create(NAME, "items", DIMENSIONS, ["company"])
+    store.create(NAME, DIMENSIONS, {"company": True})
     with store.collection(NAME) as collection:
         collection.write([point(0, "Name: Zaphod")], [])
     return store
@@ -108,7 +108,7 @@ def test_search_under_a_filter_keeps_its_recall_once_the_graph_is_built(tmp_path
     monkeypatch.setattr("sap_assets.index.store.INDEXING_THRESHOLD_KB", 10)
     monkeypatch.setattr("sap_assets.index.store.FULL_SCAN_THRESHOLD_KB", 10)
     store = EdgeStore(tmp_path, "us", wait_seconds=60)
-    store.create(NAME, "items", DIMENSIONS, ["company"])
+    store.create(NAME, DIMENSIONS, {"company": True})
     grants, found = [{"company": ["1", "2"]}], 0
 
     with store.collection(NAME) as collection:

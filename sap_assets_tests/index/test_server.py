@@ -59,7 +59,7 @@ def http(monkeypatch):
 
 def test_the_alias_follows_the_published_generation(qdrant, store):
     for name in (NAME, "items-0000000b"):
-        store.create(name, "items", DIMENSIONS, [])
+        store.create(name, DIMENSIONS, {})
         store.publish(name, "items")
         [alias] = qdrant.client.get_aliases().aliases
         assert (alias.alias_name, alias.collection_name) == ("items", name)
@@ -83,7 +83,7 @@ def test_a_server_too_old_for_the_stamp_is_named(qdrant, store, monkeypatch):
         qdrant.client, "create_collection", lambda name, metadata, **rest: create(name, **rest)
     )
     with pytest.raises(SapAssetsError, match=r"1\.16"):
-        store.create(NAME, "items", DIMENSIONS, [])
+        store.create(NAME, DIMENSIONS, {})
     assert qdrant.client.get_collections().collections == []
 
 

@@ -27,7 +27,7 @@ def open_as(request, tmp_path, monkeypatch):
 @pytest.fixture
 def store(open_as):
     with open_as("us") as store:
-        store.create(FIRST, ALIAS, DIMENSIONS, ["company", "plant"])
+        store.create(FIRST, DIMENSIONS, {"company": True, "plant": False})
         yield store
         for name in store.generations(ALIAS):
             store.remove(name)
@@ -142,7 +142,7 @@ def test_rarity_is_the_inverse_document_frequency(collection):
 def test_generations_stand_side_by_side_until_one_is_removed(store, collection):
     collection.write([point(1)], [])
     store.publish(FIRST, ALIAS)
-    store.create(SECOND, ALIAS, DIMENSIONS, [])
+    store.create(SECOND, DIMENSIONS, {})
     store.publish(SECOND, ALIAS)
     store.claim(ALIAS)
     assert store.generations(ALIAS) == [FIRST, SECOND]
@@ -159,7 +159,7 @@ def test_generations_stand_side_by_side_until_one_is_removed(store, collection):
 
 def test_creating_again_starts_empty(store, collection):
     collection.write([point(1)], [])
-    store.create(FIRST, ALIAS, DIMENSIONS, [])
+    store.create(FIRST, DIMENSIONS, {})
     assert collection.count() == 0
 
 
@@ -176,7 +176,7 @@ def test_another_state_database_cannot_touch_our_collection(open_as, collection)
         with pytest.raises(SapAssetsError, match="left alone"):
             theirs.claim(ALIAS)
         with pytest.raises(SapAssetsError, match="left alone"):
-            theirs.create(FIRST, ALIAS, DIMENSIONS, [])
+            theirs.create(FIRST, DIMENSIONS, {})
         with pytest.raises(CollectionLost), theirs.collection(FIRST) as ours:
             ours.write([], [point(1).id])
         theirs.remove(FIRST)
