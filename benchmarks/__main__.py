@@ -1,8 +1,10 @@
 """Speed and memory, as ratios from one run. Run it when the machine has nothing else to do."""
 
 import argparse
+import compileall
 from pathlib import Path
 
+import sap_assets
 from benchmarks import loads
 
 PARTS = {"peer": loads.against_the_peer, "large": loads.large, "million": loads.huge}
@@ -15,6 +17,8 @@ def main():
     options = parser.parse_args()
     if not (options.data / "abt-buy" / "abt.csv").exists():
         parser.error(f"{options.data} has no abt-buy/abt.csv; docs/performance.md says where it is")
+    # pip compiled the packages that we are compared with, but not an editable install.
+    compileall.compile_dir(Path(sap_assets.__file__).parent, quiet=1)
     for part in options.parts:
         print(f"\n{part}")
         for figure in PARTS[part](options.data):

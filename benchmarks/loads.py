@@ -154,7 +154,7 @@ def _recall(site, queries, scopes):
 
 def _search_process(site):
     command = site.command("search", "wireless router", "--filter", "plant=1000", "--json")
-    pairs = [(measure(*command), measure_worker("load_model")) for _ in range(7)]
+    pairs = [(measure(*command), measure_worker("load_model")) for _ in range(15)]
     ours, bare = (middle(runs).seconds for runs in zip(*pairs, strict=True))
     yield Figure("search process: seconds", ours)
     yield Figure("importing fastembed and loading the model: seconds", bare)

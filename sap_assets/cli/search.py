@@ -1,8 +1,5 @@
 """The verbs `search`, `prompt` and `evaluate`."""
 
-import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -11,6 +8,7 @@ import typer
 
 from sap_assets.cli.options import JsonFlag, project_of
 from sap_assets.cli.output import one_line, print_json, print_table, say
+from sap_assets.cli.startup import mostly_imports
 from sap_assets.errors import SapAssetsError
 
 if TYPE_CHECKING:
@@ -108,7 +106,7 @@ def _hits(
     all_scopes: bool,
     limit: int,
 ) -> "list[Hit]":
-    with _without_garbage_collection():
+    with mostly_imports():
         from sap_assets.index.cases import parse_filters
         from sap_assets.index.search import Searcher
 
@@ -117,17 +115,6 @@ def _hits(
             return searcher.search(
                 query, dataset=datasets or None, filters=filters, all_scopes=all_scopes, limit=limit
             )
-
-
-@contextmanager
-def _without_garbage_collection() -> Iterator[None]:
-    """One search is nearly all imports, and scanning their objects, now or at exit, frees none."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 def _described(number: int, hit: "Hit") -> str:
