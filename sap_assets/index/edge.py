@@ -122,6 +122,8 @@ class EdgeCollection(store.Collection):
     def optimize(self) -> None:
         with self._shard() as shard:
             _require_space(self._folder)
+            # Edge never removes the half-sealed copy that a killed run leaves.
+            shutil.rmtree(self._folder / "temp_segments", ignore_errors=True)
             if shard.optimize():
                 shard.flush()
             self._unsealed = 0

@@ -11,7 +11,7 @@ from sap_assets.index import store
 from sap_assets.index.store import DENSE, SPARSE
 
 # Larger segments are quicker to search, but sealing one takes more memory and holds searches up.
-SEGMENT_POINTS = 25_000
+SEGMENT_POINTS = 40_000
 LEAST_SEALED_POINTS = 4_000
 # Up to this many points of a segment that a filter picks out, a scan is as quick as the graph.
 MOST_SCANNED_POINTS = 5_000
@@ -46,6 +46,7 @@ def shard_settings(dimensions: int) -> edge.EdgeConfig:
             indexing_threshold=kilobytes(LEAST_SEALED_POINTS),
             max_segment_size=kilobytes(SEGMENT_POINTS),
             default_segment_number=2,
+            vacuum_min_vector_number=LEAST_SEALED_POINTS // 4,
         ),
         id_tracker_memory=_READ_ON_DEMAND,
     )

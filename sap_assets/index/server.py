@@ -147,7 +147,9 @@ class ServerStore(store.Store):
             quantization_config=models.ScalarQuantization(
                 scalar=models.ScalarQuantizationConfig(type=models.ScalarType.INT8)
             ),
-            optimizers_config=models.OptimizersConfigDiff(indexing_threshold=_INDEXING_THRESHOLD_KB),
+            optimizers_config=models.OptimizersConfigDiff(
+                indexing_threshold=_INDEXING_THRESHOLD_KB
+            ),
             metadata={_STAMP: self._owner},
         )
 
