@@ -25,6 +25,9 @@ class Cursor:
     # What the last page's delta link will hold, and the log position that this stands for.
     delta_token: str | None = None
     until: int = 0
+    # The last page's count, and the log position at which it was taken.
+    count: int | None = None
+    counted_at: int | None = None
 
     def encode(self) -> str:
         content = json.dumps(astuple(self), separators=(",", ":"), default=list).encode()
@@ -36,13 +39,13 @@ class Cursor:
             data = urlsafe_b64decode(token + "==")
             if crc32(data[4:]).to_bytes(4) != data[:4]:
                 raise ValueError(token)
-            issued, page_size, done, after, delta_token, until = json.loads(data[4:])
+            issued, page_size, done, after, *rest = json.loads(data[4:])
         except ValueError:
             raise ODataError("Invalid $skiptoken.") from None
         if issued != epoch:
             raise ODataError("The $skiptoken has expired.", 410)
         after = after and [bytes(value) if isinstance(value, list) else value for value in after]
-        return cls(epoch, page_size, done, after, delta_token, until)
+        return cls(epoch, page_size, done, after, *rest)
 
 
 def link(base: str, path: str, options: Mapping[str, str]) -> str:

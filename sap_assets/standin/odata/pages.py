@@ -37,7 +37,10 @@ def read_page(reading: Reading, query: Query, cursor: Cursor) -> Page:
     rows = RowWriter(reading, query).fetch(source, where, min(limits, default=None), offset)
     page = Page([row[0] for row in rows[:size]])
     if query.count:
-        page.count = count_rows(reading, query)
+        # SQLite counts by scanning, so a count for each page would make a long read quadratic.
+        if (position := reading.tables.position(query.entity_set.name)) != cursor.counted_at:
+            cursor = replace(cursor, count=count_rows(reading, query), counted_at=position)
+        page.count = cursor.count
     if size is None or len(rows) <= size:
         page.delta_token = cursor.delta_token if behaviour.delta_link_after_load else None
     elif behaviour.paging != "cap":
