@@ -1,7 +1,8 @@
 """First loads, nightly comparisons, deltas and searches. Each function yields its figures."""
 
 import json
-from itertools import cycle
+from itertools import cycle, islice
+from statistics import mean
 
 import numpy as np
 import sqlalchemy as sa
@@ -83,19 +84,29 @@ def large(data):
 
 
 def huge(data):
-    with served(product_rows(data, LARGE, short=True)) as (sap, folder):
-        tenth = measure_sync(new_site(sap, folder), embedded=LARGE)
+    before = _load_a_tenth(data)
     with served(product_rows(data, HUGE, short=True)) as (sap, folder):
         site = new_site(sap, folder)
         load = measure_sync(site, embedded=HUGE)
+        # Once on each side of the long load, since a machine's speed drifts.
+        after = _load_a_tenth(data)
         yield from _describe_load(site, load)
-        yield Figure("peak private MB at 100,000", tenth.private_mb)
+        yield Figure("peak private MB at 100,000", after.private_mb)
         for step, seconds in load.output["seconds"].items():
-            growth = seconds / tenth.output["seconds"][step]
-            yield Figure(f"{step}: time over that at 100,000", growth, at_most=10)
+            tenths = before.output["seconds"][step], after.output["seconds"][step]
+            for when, tenth in zip(("before", "after"), tenths, strict=True):
+                yield Figure(f"{step}: seconds at 100,000, {when}", tenth)
+            yield Figure(f"{step}: time over that at 100,000", seconds / mean(tenths), at_most=10)
         yield Figure("delta of 10 rows: seconds", _delta(sap, site, HUGE).seconds)
         yield Figure("nightly comparison: seconds", _nightly(sap, site, HUGE).seconds)
         yield from _searches(data, site, folder)
+        yield Figure("search process: seconds", middle(map(_search_once, [site] * 5)).seconds)
+
+
+def _load_a_tenth(data):
+    """Every tenth row of the million, so that the texts are as long."""
+    with served(islice(product_rows(data, HUGE, short=True), 0, None, 10)) as (sap, folder):
+        return measure_sync(new_site(sap, folder), embedded=LARGE)
 
 
 def _describe_load(site, load):
@@ -134,7 +145,7 @@ def _searches(data, site, folder):
     typical, slow = measure_worker("search", site.path, folder).output
     yield Figure("scoped search: median ms", typical * 1000)
     yield Figure("scoped search: 95th percentile ms", slow * 1000)
-    for scopes in (1, 5, 10):
+    for scopes in (1, 2, 5, 10):
         yield Figure(
             f"recall@10, {scopes} plants of 10", _recall(site, names, scopes), at_least=0.98
         )
@@ -149,12 +160,15 @@ def _recall(site, queries, scopes):
             exact = collection.nearest(vector, grants, 10, exact=True)
             found = collection.nearest(vector, grants, 50)[:10]
             shares.append(len({p.id for p in exact} & {p.id for p in found}) / 10)
-    return float(np.mean(shares))
+    return mean(shares)
+
+
+def _search_once(site):
+    return measure(*site.command("search", "wireless router", "--filter", "plant=1000", "--json"))
 
 
 def _search_process(site):
-    command = site.command("search", "wireless router", "--filter", "plant=1000", "--json")
-    pairs = [(measure(*command), measure_worker("load_model")) for _ in range(15)]
+    pairs = [(_search_once(site), measure_worker("load_model")) for _ in range(15)]
     ours, bare = (middle(runs).seconds for runs in zip(*pairs, strict=True))
     yield Figure("search process: seconds", ours)
     yield Figure("importing fastembed and loading the model: seconds", bare)
