@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
@@ -34,6 +35,10 @@ class Step:
         self._context.log.info(text)
         TERMINAL.info(text)
 
+    def announce(self, text: str) -> None:
+        self._context.log.info("%s: %s", self._subject, text)
+        TERMINAL.warning("%s: %s", self._subject, text)
+
     def result(self, outcome: Outcome, **extra: Any) -> dg.MaterializeResult[Any]:
         for notice in outcome.notices:
             self._context.log.warning(notice)
@@ -54,5 +59,5 @@ def running(context: Context, dataset: str, name: str) -> Iterator[tuple[Workspa
     step = Step(context, subject)
     with reported(subject):
         project = getattr(context.resources, PROJECT_KEY).load()
-        with open_workspace(project, dataset, step.meter) as workspace:
-            yield workspace, step
+        with open_workspace(project, dataset) as workspace:
+            yield replace(workspace, meter=step.meter, announce=step.announce), step

@@ -2,7 +2,7 @@
 
 import gc
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeAlias
@@ -17,7 +17,7 @@ from sap_assets.state.progress import STEPS
 Meter: TypeAlias = Callable[[int, int | None], None]
 
 
-def _unwatched(done: int, total: int | None) -> None:
+def _unwatched(*news: object) -> None:
     pass
 
 
@@ -27,6 +27,8 @@ class Workspace:
     dataset: Dataset
     state: State
     meter: Meter = _unwatched
+    # Tells whoever watches the step something that cannot wait for its end.
+    announce: Callable[[str], None] = _unwatched
 
     @property
     def name(self) -> str:
@@ -43,7 +45,12 @@ class Workspace:
     def working_on(self, step: str) -> Iterator[None]:
         """Be the step's one writer."""
         thresholds = gc.get_threshold()
-        with self.lock(step):
+        with ExitStack() as held:
+            try:
+                held.enter_context(self.lock(step, wait_seconds=0))
+            except LockBusy:
+                self.announce("waiting for another run to finish this step")
+                held.enter_context(self.lock(step))
             # Batches make many objects and no cycles. Collecting them costs a quarter of a read.
             gc.set_threshold(200_000)
             try:
@@ -63,10 +70,10 @@ class Workspace:
 
 
 @contextmanager
-def open_workspace(project: Project, name: str, meter: Meter = _unwatched) -> Iterator[Workspace]:
+def open_workspace(project: Project, name: str) -> Iterator[Workspace]:
     dataset = project.dataset(name)
     with State(project) as state:
-        yield Workspace(project, dataset, state, meter)
+        yield Workspace(project, dataset, state)
 
 
 @dataclass

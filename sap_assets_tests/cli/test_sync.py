@@ -49,6 +49,16 @@ def test_index_applies_new_wording_without_calling_sap(sap, site):
     assert not sap.requests
 
 
+def test_a_sync_says_that_it_waits_for_another_run(sap, site):
+    site.with_items(sap, tables='[state]\nlock_timeout = "0.1s"').sync()
+
+    with site.workspace() as workspace, workspace.lock("embeddings"):
+        finished = site.cli("index")
+
+    assert finished.err.startswith("items/embeddings: waiting for another run")
+    assert (finished.status, "still holds the lock" in finished.err) == (1, True)
+
+
 def test_checkpoint_shows_a_delta_link_only_when_asked(sap, site):
     sap.behaviour.tracking = "delta"
     site.with_items(sap).sync()
