@@ -17,8 +17,7 @@ from sap_assets.errors import ConfigError, suggest
 from sap_assets.knowledge.drafting import draft_recipe
 from sap_assets.sources.hana import catalog as hana
 from sap_assets.sources.odata import catalog as odata
-from sap_assets.sources.odata.limits import MAX_METADATA_BYTES
-from sap_assets.sources.odata.metadata import fetch_metadata, parse_metadata
+from sap_assets.sources.odata.metadata import fetch_metadata, parse_metadata, read_metadata
 from sap_assets.state.database import State
 from sap_assets.state.refusals import Attempt, guarded_sign_in
 
@@ -58,7 +57,7 @@ def describe(
     context: typer.Context, chosen: Selectors, *, save: Path | None, include_system: bool
 ) -> dict[str, Any]:
     if chosen.file:
-        edmx = _read(chosen.file)
+        edmx = read_metadata(chosen.file)
     else:
         with _signed_in(context, chosen) as (project, system):
             if chosen.means_hana(system) or (include_system and system.kind == "standin"):
@@ -75,7 +74,7 @@ def describe(
 def draft_of(context: typer.Context, chosen: Selectors) -> str:
     taken: Container[str] = ()
     if chosen.file:
-        edmx, service = _read(chosen.file), chosen.service or "/PATH/OF/THE/SERVICE"
+        edmx, service = read_metadata(chosen.file), chosen.service or "/PATH/OF/THE/SERVICE"
     else:
         with _signed_in(context, chosen) as (project, system):
             taken = project.datasets
@@ -135,14 +134,6 @@ def _service(project: Project, chosen: Selectors) -> str:
         return services[0]
     known = f" Its datasets use {', '.join(services)}." if services else ""
     raise ConfigError(f"Name a service of '{chosen.system}' with --service PATH.{known}")
-
-
-def _read(file: Path) -> bytes:
-    try:
-        with file.open("rb") as edmx:
-            return edmx.read(MAX_METADATA_BYTES + 1)
-    except OSError as error:
-        raise ConfigError(f"Cannot read {file}: {error.strerror}. Check the path.") from None
 
 
 def _fetch(system: System, service: str) -> bytes:

@@ -1,6 +1,5 @@
 """`sap-assets rap`: the contract, the drill, the agent's run and the audit trail."""
 
-import os
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -8,11 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sap_assets.cli import rap_views
-from sap_assets.cli.options import JsonFlag, project_of
+from sap_assets.cli.options import JsonFlag, project_if_any, project_of
 from sap_assets.cli.output import print_json, print_table, say, warn
 from sap_assets.cli.rap_approve import approve
 from sap_assets.config import Project
-from sap_assets.config.loading import PATH_VARIABLE, find_config
 from sap_assets.errors import ConfigError, SapAssetsError, suggest
 
 if TYPE_CHECKING:
@@ -74,8 +72,7 @@ def drill(
     """Try nine calls on a scratch stand-in, and check each refusal."""
     from sap_assets.rap.drill import COLUMNS, run_drill, scratch_standin
 
-    is_configured = context.obj or os.environ.get(PATH_VARIABLE) or find_config().exists()
-    project = project_of(context) if is_configured else None
+    project = project_if_any(context)
     with scratch_standin(without or ()) as scratch:
         result = run_drill(scratch)
     if project:
@@ -194,15 +191,9 @@ def log(
 
 def _review_file(file: Path, entity_set: str | None, as_json: bool) -> None:
     from sap_assets.rap.contract import possible_contracts
-    from sap_assets.sources.odata.limits import MAX_METADATA_BYTES
-    from sap_assets.sources.odata.metadata import parse_metadata
+    from sap_assets.sources.odata.metadata import parse_metadata, read_metadata
 
-    try:
-        with file.open("rb") as edmx:
-            data = edmx.read(MAX_METADATA_BYTES + 1)
-    except OSError as error:
-        raise ConfigError(f"Cannot read {file}: {error.strerror}. Check the path.") from None
-    contracts = possible_contracts(parse_metadata(data), entity_set)
+    contracts = possible_contracts(parse_metadata(read_metadata(file)), entity_set)
     if as_json:
         print_json({"contracts": [rap_views.contract_json(found) for found in contracts]})
         return

@@ -1,7 +1,6 @@
 """The `standin` verbs: run the stand-in SAP systems, and change their rows."""
 
 import json
-import os
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -9,10 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from sap_assets.cli.options import JsonFlag, project_of
+from sap_assets.cli.options import JsonFlag, project_if_any
 from sap_assets.cli.output import one_line, print_json, print_table, say
 from sap_assets.config import StandinSystem
-from sap_assets.config.loading import PATH_VARIABLE, find_config
 from sap_assets.errors import ConfigError, suggest
 
 if TYPE_CHECKING:
@@ -155,8 +153,7 @@ def reset(context: typer.Context, system: SystemName = None, as_json: JsonFlag =
 
 
 def _folder(context: typer.Context, name: str | None) -> Path:
-    named = context.obj or os.environ.get(PATH_VARIABLE)
-    systems = project_of(context).systems if named or find_config().exists() else {}
+    systems = project.systems if (project := project_if_any(context)) else {}
     folders = {n: system.path for n, system in systems.items() if isinstance(system, StandinSystem)}
     if name is not None:
         if name not in folders:

@@ -38,7 +38,7 @@ def load_project(path: str | os.PathLike[str] | None = None) -> Project:
 
 
 def load_environment(config: Path) -> None:
-    """The .env beside the configuration. Dagster reads it too, so both see the same credentials."""
+    """The .env beside the configuration. Exported variables win over it."""
     if (file := config.with_name(".env")).exists() and not file.is_dir():
         load_dotenv(stream=io.StringIO(read_text(file)))
 

@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 import dagster as dg
 
 from sap_assets.config import Project
+from sap_assets.defs.runs import RUN_TAGS
 from sap_assets.state.database import State
 from sap_assets.state.locks import LockBusy
 
@@ -18,6 +19,10 @@ ONE_PROCESS_TAG = "sap_assets/one_process"
 LIFE_SIGN_TAG = "sap_assets/life_sign"
 # The lock goes with the run's resources, a moment before Dagster records the run's end.
 ENDED = "ended"
+
+
+def job_tags(project: Project) -> dict[str, str]:
+    return RUN_TAGS if project.scale else {**RUN_TAGS, ONE_PROCESS_TAG: "true"}
 
 
 def is_one_process(run: dg.DagsterRun) -> bool:

@@ -11,7 +11,7 @@ from sap_assets.defs.automation import build_schedule, build_sensor
 from sap_assets.defs.checks import build_checks
 from sap_assets.defs.fan_out import build_shared_embeddings
 from sap_assets.defs.incidents import build_alert_sensor
-from sap_assets.defs.liveness import ONE_PROCESS_TAG
+from sap_assets.defs.liveness import job_tags
 from sap_assets.defs.names import job_name
 from sap_assets.defs.rap import build_rap_definitions
 from sap_assets.defs.resources import (
@@ -22,7 +22,6 @@ from sap_assets.defs.resources import (
     SapSystemResource,
     system_key,
 )
-from sap_assets.defs.runs import RUN_TAGS
 from sap_assets.errors import ConfigError
 
 
@@ -75,7 +74,7 @@ def _dataset_definitions(
         selection=dg.AssetSelection.assets(*(asset.key for asset in chain)),
         description=f"Brings the collection '{dataset.collection}' in line with SAP.",
         executor_def=executor,
-        tags=RUN_TAGS if project.scale else {**RUN_TAGS, ONE_PROCESS_TAG: "true"},
+        tags=job_tags(project),
     )
     return dg.Definitions(
         assets=chain,

@@ -7,10 +7,10 @@ import dagster as dg
 from pydantic import Field
 
 from sap_assets.config import Project
-from sap_assets.defs.liveness import ONE_PROCESS_TAG
+from sap_assets.defs.liveness import job_tags
 from sap_assets.defs.markdown import markdown_table
 from sap_assets.defs.resources import ProjectResource
-from sap_assets.defs.runs import RUN_TAGS, attempt_of, reported
+from sap_assets.defs.runs import attempt_of, reported
 from sap_assets.errors import SapAssetsError
 from sap_assets.rap import audit, drill, proposals, runs
 from sap_assets.rap.access import settings_of
@@ -108,11 +108,12 @@ def build_rap_definitions(project: Project, executor: dg.ExecutorDefinition) -> 
         selection=[contract, proposed_actions],
         description="Reads the contract, drills the refusals, and lets the agent propose.",
         executor_def=executor,
-        tags=RUN_TAGS if project.scale else {**RUN_TAGS, ONE_PROCESS_TAG: "true"},
+        tags=job_tags(project),
     )
 
     @dg.schedule(
         job=job,
+        description="Lets the agent propose. Nothing is approved or changed in SAP.",
         cron_schedule=settings.cron,
         execution_timezone=settings.timezone,
         default_status=dg.DefaultScheduleStatus.RUNNING,

@@ -173,7 +173,7 @@ class Desk:
             # The change may be an earlier call of ours that SAP finished late.
             status = Status.UNKNOWN
         error = parse_error(answer)
-        words = "; ".join(dict.fromkeys(filter(None, (error.message, *error.details))))[:500]
+        words = error.words[:500]
         note = f"SAP answered {answer.status}{': ' if words else '.'}{words}"
         outcome = self._move(
             intent, status, "answered", status=answer.status, code=error.code[:80], note=note, **by

@@ -48,6 +48,10 @@ class ErrorBody(NamedTuple):
     details: tuple[str, ...] = ()
     transaction_id: str = ""
 
+    @property
+    def words(self) -> str:
+        return "; ".join(dict.fromkeys(filter(None, (self.message, *self.details))))
+
 
 def parse_error(answer: Answer) -> ErrorBody:
     if answer.body.lstrip().startswith(b"<"):
@@ -65,11 +69,10 @@ def failure(answer: Answer, secrets: Collection[str]) -> ODataError:
     shown = (
         code if re.fullmatch(r"[A-Z_/]+/\d{3}", code) else public_text(code, answer.url, secrets)
     )
-    words = "; ".join(dict.fromkeys(filter(None, (body.message, *body.details))))
     text = f"{origin(answer.url)} answered {status}"
     if code and code != str(status):
         text += f" ({shown})"
-    words = words and public_text(words, answer.url, secrets)
+    words = body.words and public_text(body.words, answer.url, secrets)
     if words and answer.url.path.endswith("/$metadata"):
         text, words = f"{text}: {words.rstrip('.')}", ""
     if re.fullmatch(r"[0-9A-Fa-f]{8,40}", body.transaction_id):

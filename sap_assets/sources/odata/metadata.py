@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from sap_assets.errors import SapAssetsError
+from sap_assets.errors import ConfigError, SapAssetsError
 from sap_assets.sources.odata.annotations import (
     COMMON,
     CORE,
@@ -35,6 +36,15 @@ def fetch_metadata(session: ODataSession) -> bytes:
         return session.get("$metadata", headers, max_bytes=MAX_METADATA_BYTES).body
     except TooLarge:
         raise TooLarge(_TOO_LARGE) from None
+
+
+def read_metadata(file: Path) -> bytes:
+    """A saved document, or enough of it for `parse_metadata` to refuse it as too large."""
+    try:
+        with file.open("rb") as edmx:
+            return edmx.read(MAX_METADATA_BYTES + 1)
+    except OSError as error:
+        raise ConfigError(f"Cannot read {file}: {error.strerror}. Check the path.") from None
 
 
 def parse_metadata(data: bytes) -> Service:
