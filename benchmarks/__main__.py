@@ -6,6 +6,7 @@ from pathlib import Path
 
 import sap_assets
 from benchmarks import loads
+from sap_assets.index.embedder import load_embedder
 
 PARTS = {"peer": loads.against_the_peer, "large": loads.large, "million": loads.huge}
 
@@ -19,6 +20,7 @@ def main():
         parser.error(f"{options.data} has no abt-buy/abt.csv; docs/performance.md says where it is")
     # pip compiled the packages that we are compared with, but not an editable install.
     compileall.compile_dir(Path(sap_assets.__file__).parent, quiet=1)
+    load_embedder("all-MiniLM-L6-v2", None)
     for part in options.parts:
         print(f"\n{part}")
         for figure in PARTS[part](options.data):

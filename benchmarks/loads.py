@@ -22,8 +22,8 @@ from benchmarks.harness import (
     served,
 )
 from sap_assets.index.embedder import load_embedder
-from sap_assets.stages.embeddings import VECTOR_TYPE, has_vector
 from sap_assets.state.tables import chunks, vectors
+from sap_assets.state.vectors import VECTOR_TYPE, has_vector
 
 SMALL, LARGE, HUGE = 10_000, 100_000, 1_000_000
 FULL_PRECISION = "all-MiniLM-L6-v2-fp32"
@@ -31,8 +31,7 @@ FULL_PRECISION = "all-MiniLM-L6-v2-fp32"
 
 def against_the_peer(data):
     measure_peer("download")
-    for model in ("all-MiniLM-L6-v2", FULL_PRECISION):
-        load_embedder(model, None)
+    load_embedder(FULL_PRECISION, None)
     with served(product_rows(data, SMALL)) as (sap, folder):
         ours = measure_sync(new_site(sap, folder / "int8"), embedded=SMALL)
         exact = new_site(sap, folder / "fp32", f'[vector]\nmodel = "{FULL_PRECISION}"')
@@ -145,7 +144,7 @@ def _searches(data, site, folder):
     typical, slow = measure_worker("search", site.path, folder).output
     yield Figure("scoped search: median ms", typical * 1000)
     yield Figure("scoped search: 95th percentile ms", slow * 1000)
-    for scopes in (1, 2, 5, 10):
+    for scopes in (1, 3, 5, 10):
         yield Figure(
             f"recall@10, {scopes} plants of 10", _recall(site, names, scopes), at_least=0.98
         )

@@ -125,6 +125,10 @@ class Recipe(Table):
         return list(dict.fromkeys(entry.source for entry in entries if entry.required))
 
     @property
+    def filter_keys(self) -> tuple[str, ...]:
+        return (*RESERVED_METADATA, *(entry.key for entry in self.metadata))
+
+    @property
     def scope_keys(self) -> list[str]:
         return [entry.key for entry in self.metadata if entry.scope]
 

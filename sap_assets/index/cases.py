@@ -14,6 +14,7 @@ from pydantic import BeforeValidator, Field, ValidationError
 from sap_assets.config.base import Table
 from sap_assets.config.loading import explain, read_text, read_toml
 from sap_assets.errors import ConfigError, suggest
+from sap_assets.index.scopes import parse_filters
 
 T = TypeVar("T", bound=Table)
 
@@ -58,17 +59,6 @@ def load_cases(path: str | os.PathLike[str]) -> list[Case]:
     if not cases:
         raise ConfigError(f"{file.name} holds no cases. Add a query and its expected key.")
     return cases
-
-
-def parse_filters(pairs: list[str]) -> dict[str, list[str]]:
-    """KEY=VALUE pairs. A repeated key means any of its values."""
-    filters: dict[str, list[str]] = {}
-    for pair in pairs:
-        key, equals, value = pair.partition("=")
-        if not (equals and key.strip()):
-            raise ConfigError("Write each filter as KEY=VALUE, such as company_code=1000.")
-        filters.setdefault(key.strip(), []).append(value.strip())
-    return filters
 
 
 def _csv_cases(file: Path) -> Iterator[Case]:

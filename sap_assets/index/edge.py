@@ -27,8 +27,9 @@ from sap_assets.index.store import (
 )
 
 # Edge writes through memory maps, where a full disk kills the process instead of raising.
-# Sealing a segment copies it.
-_SPARE_BYTES = 256 * 2**20
+_SPARE_BYTES = 128 * 2**20
+# Sealing copies a segment. This covers a point with a long text and 2,048 dimensions.
+_BYTES_PER_POINT = 16 * 2**10
 # Each opening decodes the last update in the log.
 _POINTS_PER_UPDATE = 100
 
@@ -121,7 +122,8 @@ class EdgeCollection(store.Collection):
 
     def optimize(self) -> None:
         with self._shard() as shard:
-            _require_space(self._folder)
+            copied = min(shard.count(edge.CountRequest(exact=False)), edge_layout.SEGMENT_POINTS)
+            _require_space(self._folder, copied * _BYTES_PER_POINT)
             # Edge never removes the half-sealed copy that a killed run leaves.
             shutil.rmtree(self._folder / "temp_segments", ignore_errors=True)
             if shard.optimize():
@@ -230,8 +232,8 @@ def _all_of(grant: Grant) -> edge.Filter:
     )
 
 
-def _require_space(folder: Path) -> None:
-    if shutil.disk_usage(folder).free < _SPARE_BYTES:
+def _require_space(folder: Path, needed: int = 0) -> None:
+    if shutil.disk_usage(folder).free < needed + _SPARE_BYTES:
         raise TransientError(
             f"The disk that holds {folder.parent} is full. "
             "Finished work is kept. Free some space, then run this again."

@@ -13,8 +13,9 @@ from sap_assets.index.store import DENSE, SPARSE
 # Larger segments are quicker to search, but sealing one takes more memory and holds searches up.
 SEGMENT_POINTS = 40_000
 LEAST_SEALED_POINTS = 4_000
-# Up to this many points of a segment that a filter picks out, a scan is as quick as the graph.
-MOST_SCANNED_POINTS = 5_000
+# A filter that picks out no more points of a segment is answered by a scan. With a third of a full
+# segment or less, the graph falls apart, and a tenth of the best hits would be lost.
+MOST_SCANNED_POINTS = 18_000
 SEARCH_BREADTH = 192
 
 # Qdrant empties the system's cache of a shard's files on closing it. Anything but this setting
@@ -35,6 +36,7 @@ def shard_settings(dimensions: int) -> edge.EdgeConfig:
             store.HNSW_LINKS,
             store.HNSW_BUILD_BREADTH,
             kilobytes(MOST_SCANNED_POINTS),
+            # Extra links for each metadata value take long to build, and a scan does as well.
             payload_m=0,
             memory=_READ_ON_DEMAND,
         ),

@@ -5,7 +5,6 @@ from numbers import Integral
 from typing import Any
 
 from sap_assets.config import Dataset
-from sap_assets.config.recipes import RESERVED_METADATA
 from sap_assets.errors import ConfigError, suggest
 from sap_assets.index.store import Grant
 
@@ -25,7 +24,7 @@ def grants_by_dataset(
     if not isinstance(all_scopes, bool):
         raise ConfigError("all_scopes must be True or False.")
     grants = read_grants(filters)
-    known = {key for dataset in datasets for key in _keys(dataset)}
+    known = {key for dataset in datasets for key in dataset.recipe.filter_keys}
     for key in {key for grant in grants for key in grant} - known:
         names = ", ".join(dataset.name for dataset in datasets)
         raise ConfigError(f"There is no metadata key '{key}' in {names}. {suggest(key, known)}")
@@ -34,9 +33,10 @@ def grants_by_dataset(
     for dataset in datasets:
         if not all_scopes:
             _require_scopes(dataset, grants)
-        foreign = scopes - _keys(dataset)
+        keys = set(dataset.recipe.filter_keys)
+        foreign = scopes - keys
         own = ({key: grant[key] for key in grant if key not in foreign} for grant in grants)
-        by_dataset[dataset.name] = [grant for grant in own if grant.keys() <= _keys(dataset)]
+        by_dataset[dataset.name] = [grant for grant in own if grant.keys() <= keys]
     return by_dataset
 
 
@@ -58,6 +58,17 @@ def read_grants(filters: Filters | None) -> list[Grant]:
     return grants
 
 
+def parse_filters(pairs: list[str]) -> dict[str, list[str]]:
+    """KEY=VALUE pairs. A repeated key means any of its values."""
+    filters: dict[str, list[str]] = {}
+    for pair in pairs:
+        key, equals, value = pair.partition("=")
+        if not (equals and key.strip()):
+            raise ConfigError("Write each filter as KEY=VALUE, such as company_code=1000.")
+        filters.setdefault(key.strip(), []).append(value.strip())
+    return filters
+
+
 def admits(grants: Sequence[Grant], metadata: Mapping[str, Any]) -> bool:
     return any(
         all(_has_one_of(metadata.get(key), values) for key, values in grant.items())
@@ -67,10 +78,6 @@ def admits(grants: Sequence[Grant], metadata: Mapping[str, Any]) -> bool:
 
 def _has_one_of(held: object, values: Sequence[str]) -> bool:
     return any(value in values for value in (held if isinstance(held, list) else [held]))
-
-
-def _keys(dataset: Dataset) -> set[str]:
-    return {*RESERVED_METADATA, *(entry.key for entry in dataset.recipe.metadata)}
 
 
 def _require_scopes(dataset: Dataset, grants: Sequence[Grant]) -> None:

@@ -1,18 +1,15 @@
 """A Qdrant server or Qdrant Cloud, version 1.16 or later: the stamp is collection metadata."""
 
-import warnings
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import numpy as np
-import stamina
-from qdrant_client import QdrantClient, models
-from qdrant_client.common.client_exceptions import QdrantException
-from qdrant_client.http.exceptions import ResponseHandlingException, UnexpectedResponse
+from qdrant_client import models
 
-from sap_assets.config import project, read_secret
+from sap_assets.config import project
 from sap_assets.errors import ConfigError, SapAssetsError, TransientError
 from sap_assets.index import store
+from sap_assets.index.server_connection import Absent, Connection
 from sap_assets.index.server_requests import filter_of, id_batches, point_batches, query_request
 from sap_assets.index.store import (
     DENSE,
@@ -27,38 +24,23 @@ from sap_assets.index.store import (
     Vector,
 )
 
-P = ParamSpec("P")
-R = TypeVar("R")
-
 _STAMP = "sap_assets_owner"
-_ATTEMPTS = 4
-_FIRST_WAIT_SECONDS = 0.5
 # Scanning is exact, and takes a few milliseconds up to 50,000 vectors of 384 dimensions, or up to
 # 20,000 that a filter picks out. Qdrant counts in kilobytes.
 _INDEXING_THRESHOLD_KB = 75_000
 _FULL_SCAN_THRESHOLD_KB = 30_000
 # A server's segments are larger than the embedded store's, so the same recall takes a wider search.
-_SEARCH_BREADTH = 768
-
-
-class _Absent(SapAssetsError):
-    pass
+_SEARCH_BREADTH = 512
 
 
 class ServerStore(store.Store):
     def __init__(self, settings: project.Vector, url: str, owner: str) -> None:
         self._url = url
         self._owner = owner
-        with warnings.catch_warnings():
-            # The configuration allows plain HTTP only on loopback or by the user's choice.
-            warnings.filterwarnings("ignore", "Api key is used with an insecure connection")
-            self.client = QdrantClient(
-                url=url,
-                port=None,
-                api_key=_api_key(settings, url),
-                timeout=settings.timeout_seconds,
-                check_compatibility=False,
-            )
+        connection = Connection(settings, url)
+        self.client, self.call = connection.client, connection.call
+        # The server has a limit of its own on waiting, unless each write names ours.
+        self.until_done: dict[str, Any] = {"wait": True, "timeout": settings.timeout_seconds}
 
     def close(self) -> None:
         self.client.close()
@@ -86,7 +68,8 @@ class ServerStore(store.Store):
             keyword = models.KeywordIndexParams(
                 type=models.KeywordIndexType.KEYWORD, is_tenant=is_scope
             )
-            self.call(self.client.create_payload_index, name, f"metadata.{key}", keyword, wait=True)
+            field = f"metadata.{key}"
+            self.call(self.client.create_payload_index, name, field, keyword, **self.until_done)
 
     def publish(self, name: str, alias: str) -> None:
         if (target := self._aliases().get(alias)) == name:
@@ -113,23 +96,6 @@ class ServerStore(store.Store):
         metadata = self.call(self.client.get_collection, name).config.metadata or {}
         return metadata.get(_STAMP) == self._owner
 
-    def call(self, request: Callable[P, R], *args: P.args, **kwargs: P.kwargs) -> R:
-        """Every request we make can safely be sent twice."""
-
-        @stamina.retry(
-            on=TransientError,
-            attempts=_ATTEMPTS,
-            wait_initial=_FIRST_WAIT_SECONDS,
-            wait_jitter=_FIRST_WAIT_SECONDS,
-        )
-        def ask_qdrant() -> R:
-            try:
-                return request(*args, **kwargs)
-            except (UnexpectedResponse, ResponseHandlingException, QdrantException) as error:
-                raise _explain(error, self._url) from None
-
-        return ask_qdrant()
-
     def _create_if_absent(self, name: str, dimensions: int) -> None:
         if self.client.collection_exists(name):
             return  # An earlier attempt arrived, and its answer was lost.
@@ -142,7 +108,6 @@ class ServerStore(store.Store):
                 m=store.HNSW_LINKS,
                 ef_construct=store.HNSW_BUILD_BREADTH,
                 full_scan_threshold=_FULL_SCAN_THRESHOLD_KB,
-                payload_m=0,
             ),
             quantization_config=models.ScalarQuantization(
                 scalar=models.ScalarQuantizationConfig(type=models.ScalarType.INT8)
@@ -241,8 +206,9 @@ class ServerCollection(store.Collection):
             yield from self._call(self._client.retrieve, batch, with_vectors=with_vectors)
 
     def _update(self, request: Callable[..., Any], points: object) -> None:
+        result = self._call(request, points, **self._server.until_done)
         # A server that tires of waiting still answers 200.
-        if self._call(request, points, wait=True).status != models.UpdateStatus.COMPLETED:
+        if result.status != models.UpdateStatus.COMPLETED:
             raise TransientError(
                 f"Qdrant did not finish a write to {self._name} in time. Finished work is kept. "
                 "Try again, or raise timeout_seconds under [vector]."
@@ -254,35 +220,5 @@ class ServerCollection(store.Collection):
             raise CollectionLost(self._name)
         try:
             return self._server.call(request, self._name, *args, **kwargs)
-        except _Absent:
+        except Absent:
             raise CollectionLost(self._name) from None
-
-
-def _api_key(settings: project.Vector, url: str) -> str | None:
-    """A generation may still be on an earlier server, which must not see this one's key."""
-    if not settings.api_key_env or url != settings.url:
-        return None
-    key = read_secret(settings.api_key_env, "the Qdrant API key").strip()
-    if not (key.isascii() and key.isprintable()):
-        raise ConfigError(f"{settings.api_key_env} holds characters that no API key has. Check it.")
-    return key
-
-
-def _explain(error: Exception, url: str) -> SapAssetsError:
-    """Without the server's own words, which can quote a payload."""
-    status = error.status_code or 0 if isinstance(error, UnexpectedResponse) else None
-    if status is None or status in (408, 429) or status >= 500:
-        cause = f"HTTP {status}" if status else type(getattr(error, "source", error)).__name__
-        return TransientError(
-            f"Qdrant at {url} is not answering properly ({cause}). Finished work is kept. "
-            "Check vector.url, and that the server is up and has disk space, then try again."
-        )
-    if status in (401, 403):
-        return SapAssetsError(
-            f"Qdrant at {url} refused access (HTTP {status}). Check the key that "
-            "vector.api_key_env names: a sync needs one that may manage collections."
-        )
-    return (_Absent if status == 404 else SapAssetsError)(
-        f"Qdrant at {url} refused a request (HTTP {status}). Check that vector.url is its REST "
-        "address, usually on port 6333, and look at the server's log."
-    )

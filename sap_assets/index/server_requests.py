@@ -9,6 +9,7 @@ from qdrant_client import models
 
 from sap_assets.index.sparse import document_vector
 from sap_assets.index.store import DENSE, SPARSE, Grant, Point, Terms, Vector
+from sap_assets.state.queries import in_batches
 
 _IDS_PER_REQUEST = 1000
 # A server refuses requests above 32 MB unless it is configured otherwise.
@@ -17,8 +18,7 @@ _JSON_BYTES_PER_NUMBER = 24
 
 
 def id_batches(ids: Sequence[str]) -> Iterator[list[Any]]:
-    for start in range(0, len(ids), _IDS_PER_REQUEST):
-        yield list(ids[start : start + _IDS_PER_REQUEST])
+    return map(list, in_batches(ids, _IDS_PER_REQUEST))
 
 
 def point_batches(points: Sequence[Point]) -> Iterator[list[models.PointStruct]]:

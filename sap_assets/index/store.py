@@ -21,8 +21,7 @@ SPARSE = "bm25"
 
 HNSW_LINKS = 16
 HNSW_BUILD_BREADTH = 100
-# A filter cuts the graph into islands. ACORN steps over the points between them, whichever keys are
-# combined, so we build no extra graph for each metadata value.
+# A filter cuts the graph into islands. ACORN steps over the points between them.
 ACORN_UP_TO_SELECTIVITY = 0.9
 
 Payload = dict[str, Any]

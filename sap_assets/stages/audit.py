@@ -7,11 +7,11 @@ import sqlalchemy as sa
 
 from sap_assets.errors import SyncDue
 from sap_assets.index.store import Collection, CollectionLost, Point, open_store
-from sap_assets.stages.embeddings import has_vector
 from sap_assets.stages.points import is_point_of, point_of
 from sap_assets.stages.workspace import Workspace
 from sap_assets.state.progress import Generation, Publishing
 from sap_assets.state.tables import chunks, points, vectors
+from sap_assets.state.vectors import has_vector
 
 # Reading every point back would cost more than the rest of a nightly run, so audits take turns.
 _LEAST_COMPARED = 2000

@@ -3,7 +3,6 @@
 import secrets
 import time
 
-from sap_assets.config.recipes import RESERVED_METADATA
 from sap_assets.errors import SapAssetsError, SyncDue
 from sap_assets.index.store import CollectionLost, Store, open_store
 from sap_assets.stages.audit import audit
@@ -24,7 +23,7 @@ def is_built_for(generation: Generation, workspace: Workspace, model: str) -> bo
         generation.model == model
         and generation.alias == workspace.dataset.collection
         and generation.location == (workspace.project.vector.url or "")
-        and set(generation.indexed_keys) >= set(_indexed_keys(workspace))
+        and set(generation.indexed_keys) >= set(workspace.dataset.recipe.filter_keys)
     )
 
 
@@ -78,7 +77,7 @@ class Publisher:
             location=self._workspace.project.vector.url or "",
             model=self._embedding.settings,
             dimensions=self._embedding.dimensions,
-            indexed_keys=_indexed_keys(self._workspace),
+            indexed_keys=self._workspace.dataset.recipe.filter_keys,
             clean_since=self._epoch,
         )
 
@@ -135,9 +134,10 @@ class Publisher:
         if building and building.model == wanted.model and self._serves(building):
             try:
                 with store.collection(building.name) as collection:
-                    if not audit(
-                        self._workspace, progress, building, collection, everything=False
-                    ).fault:
+                    found = audit(self._workspace, progress, building, collection, everything=False)
+                    # Without a point, its creation may have stopped short of the payload indexes.
+                    if found.points and not found.fault:
+                        collection.optimize()
                         return building
             except CollectionLost:
                 pass
@@ -199,7 +199,3 @@ class Publisher:
     def _save(self) -> None:
         with self._state.write() as db:
             self._progress.save(db, self._name)
-
-
-def _indexed_keys(workspace: Workspace) -> tuple[str, ...]:
-    return (*RESERVED_METADATA, *(entry.key for entry in workspace.dataset.recipe.metadata))

@@ -9,11 +9,11 @@ from sap_assets.index.embedder import load_embedder, model_id
 from sap_assets.stages.workspace import Outcome, Workspace
 from sap_assets.state.bulk import put_rows
 from sap_assets.state.progress import Chunking, Embedding, Publishing
-from sap_assets.state.queries import count_rows, follow, is_live
+from sap_assets.state.queries import count_rows, follow
 from sap_assets.state.tables import chunks, vectors
 from sap_assets.state.tables import progress as tallies
+from sap_assets.state.vectors import VECTOR_TYPE, collect_vectors, has_vector
 
-VECTOR_TYPE = "<f4"
 # Enough for the embedder to group texts of like length, and little to lose in a crash.
 _BATCH = 512
 
@@ -66,23 +66,6 @@ def embed_part(workspace: Workspace, part: int, parts: int) -> int:
 
 def part_step(part: int) -> str:
     return f"{Embedding.step}.{part}"
-
-
-def has_vector(model: str) -> sa.ColumnElement[bool]:
-    """The condition that joins a chunk to its vector."""
-    return sa.and_(
-        vectors.c.dataset == chunks.c.dataset,
-        vectors.c.model == model,
-        vectors.c.text_hash == chunks.c.text_hash,
-    )
-
-
-def collect_vectors(db: sa.Connection, dataset: str) -> int:
-    """Delete the vectors of texts that no chunk has any longer. Hold this step's lock."""
-    stored = sa.select(vectors.c.text_hash).where(vectors.c.dataset == dataset)
-    unused = stored.except_(sa.select(chunks.c.text_hash).where(is_live(chunks, dataset)))
-    doomed = vectors.c.dataset == dataset, vectors.c.text_hash.in_(unused)
-    return db.execute(vectors.delete().where(*doomed)).rowcount
 
 
 def _add_to_tally(db: sa.Connection, dataset: str, part: int, count: int) -> None:

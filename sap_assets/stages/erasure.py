@@ -13,7 +13,7 @@ from sap_assets.knowledge.identity import document_id
 from sap_assets.stages.chunks import blank_tombstones, bury_chunks
 from sap_assets.stages.collection import Publisher
 from sap_assets.stages.documents import bury_document
-from sap_assets.stages.embeddings import collect_vectors, part_step
+from sap_assets.stages.embeddings import part_step
 from sap_assets.stages.record_writer import bury_records
 from sap_assets.stages.status import orphan_notices, stored_datasets
 from sap_assets.stages.typed_keys import held_keys, raw_keys, spellings_of
@@ -23,6 +23,7 @@ from sap_assets.state.database import State
 from sap_assets.state.keep_out import KeepOut, origins_of
 from sap_assets.state.progress import STEPS, Publishing, Reading
 from sap_assets.state.tables import chunks, documents, records, rejects
+from sap_assets.state.vectors import collect_vectors
 
 _OWNED_BY_A_DATASET = (
     tables.progress,

@@ -9,12 +9,12 @@ import sqlalchemy as sa
 
 from sap_assets.index.store import Collection, Point
 from sap_assets.knowledge.identity import chunk_id
-from sap_assets.stages.embeddings import VECTOR_TYPE, has_vector
 from sap_assets.stages.workspace import Outcome, Workspace
 from sap_assets.state.bulk import put_rows
 from sap_assets.state.progress import Generation, Publishing
 from sap_assets.state.queries import follow
 from sap_assets.state.tables import chunks, points, vectors
+from sap_assets.state.vectors import VECTOR_TYPE, has_vector
 
 _BATCH = 2000
 _Rows = Sequence[sa.Row[*tuple[Any, ...]]]

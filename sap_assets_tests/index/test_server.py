@@ -9,7 +9,7 @@ from qdrant_client import models
 
 from sap_assets.config.project import Vector
 from sap_assets.errors import SapAssetsError, TransientError
-from sap_assets.index import server
+from sap_assets.index import server, server_connection
 from sap_assets_tests.support.points import DIMENSIONS, point
 from sap_assets_tests.support.qdrant import memory_qdrant
 
@@ -34,6 +34,8 @@ class Scripted(BaseHTTPRequestHandler):
         answers = self.server.answers
         status, result = answers.pop(0) if len(answers) > 1 else answers[0]
         self.send_response(status)
+        if self.server.retry_after:
+            self.send_header("Retry-After", self.server.retry_after)
         self.end_headers()
         self.wfile.write(json.dumps({"result": result}).encode())
 
@@ -47,9 +49,10 @@ class Scripted(BaseHTTPRequestHandler):
 def http(monkeypatch):
     """The real client, against a server that gives `answers` in turn and repeats the last."""
     monkeypatch.setenv("QDRANT_KEY", KEY)
-    monkeypatch.setattr(server, "_FIRST_WAIT_SECONDS", 0)
+    monkeypatch.setattr(server_connection, "_FIRST_WAIT_SECONDS", 0)
     with HTTPServer(("127.0.0.1", 0), Scripted) as http:
         http.requests, http.url = [], f"http://127.0.0.1:{http.server_port}"
+        http.retry_after = None
         threading.Thread(target=http.serve_forever, args=(0.01,)).start()
         settings = Vector(url=http.url, api_key_env="QDRANT_KEY")
         with server.ServerStore(settings, http.url, "us") as http.store:
@@ -93,6 +96,15 @@ def test_a_brief_outage_is_ridden_out(http):
     assert [key for _, key, _ in http.requests] == [KEY] * 3
 
 
+def test_a_rate_limit_is_waited_out_for_as_long_as_the_server_asks(http, monkeypatch):
+    pauses = []
+    monkeypatch.setattr("time.sleep", pauses.append)
+    http.answers, http.retry_after = [(429, None), (200, {"collections": []})], "17"
+
+    assert http.store.generations("items") == []
+    assert pauses == [17]
+
+
 @pytest.mark.parametrize(
     ("status", "tries", "advice"),
     [(500, 4, "try again"), (200, 4, "Check vector.url"), (401, 1, "api_key"), (400, 1, "REST")],
@@ -127,6 +139,7 @@ def test_writes_wait_and_stay_far_below_the_request_limit(http, monkeypatch):
     http.store.collection(NAME).write([point(n, note="x" * 100_000) for n in range(100)], [])
 
     assert all("wait=true" in path and len(body) < 8e6 for path, _, body in http.requests)
+    assert all("timeout=60" in path for path, _, _ in http.requests)
     assert sum(len(json.loads(body)["points"]) for _, _, body in http.requests) == 100
 
 

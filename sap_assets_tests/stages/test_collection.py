@@ -12,7 +12,7 @@ from sap_assets.stages.chunks import cut_chunks
 from sap_assets.stages.collection import publish_collection
 from sap_assets.stages.documents import render_documents
 from sap_assets.stages.embeddings import embed_chunks
-from sap_assets_tests.support.crashes import FIRST_PAGE, crash_at_commit, crash_at_upsert
+from sap_assets_tests.support.crashes import FIRST_PAGE, Crash, crash_at_commit, crash_at_upsert
 from sap_assets_tests.support.project import Site
 from sap_assets_tests.support.qdrant import memory_qdrant
 
@@ -105,6 +105,24 @@ def test_another_state_database_cannot_take_over_a_collection(sap, tmp_path, mon
     assert test.cli("drop", "items").status == 0
 
     assert len(production.indexed()) == 5
+
+
+def test_a_collection_whose_creation_was_cut_short_is_made_again(sap, site, monkeypatch):
+    qdrant, indexed = memory_qdrant(monkeypatch), []
+
+    def index_after_one_crash(name, field, *settings, **options):
+        indexed.append(field)
+        if len(indexed) == 1:
+            raise Crash
+
+    monkeypatch.setattr(qdrant.client, "create_payload_index", index_after_one_crash)
+    site.with_items(sap, tables=f'[vector]\nurl = "{qdrant.url}"')
+    with pytest.raises(Crash):
+        site.sync()
+    site.sync()
+
+    assert indexed[1:] == ["metadata.document_type", "metadata.recipe"]
+    assert len(qdrant.client.get_collections().collections) == 1
 
 
 def test_the_collection_is_left_alone_before_the_first_complete_read(sap, site):

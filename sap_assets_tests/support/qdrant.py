@@ -9,7 +9,7 @@ import httpx
 from qdrant_client import QdrantClient
 from qdrant_client.http.exceptions import ResponseHandlingException, UnexpectedResponse
 
-from sap_assets.index import server
+from sap_assets.index import server_connection
 
 MEMORY_URL = "http://127.0.0.1:6333"
 
@@ -58,8 +58,8 @@ def memory_qdrant(monkeypatch):
     Put its `.url` in the TOML. `.client` is the QdrantClient behind it; `.down()` is an outage.
     """
     qdrant = MemoryQdrant()
-    monkeypatch.setattr(server, "QdrantClient", lambda **settings: qdrant)
-    monkeypatch.setattr(server, "_FIRST_WAIT_SECONDS", 0)
+    monkeypatch.setattr(server_connection, "QdrantClient", lambda **settings: qdrant)
+    monkeypatch.setattr(server_connection, "_FIRST_WAIT_SECONDS", 0)
     return qdrant
 
 
