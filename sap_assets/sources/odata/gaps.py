@@ -6,7 +6,9 @@ Its key lies between the last key of one page and the first key of the next.
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
+from sap_assets.errors import TransientError
 from sap_assets.sources.base import Change, Key
 from sap_assets.sources.odata.failures import ODataError
 from sap_assets.sources.odata.keys import KeyCodec
@@ -32,19 +34,32 @@ class Gaps:
             self._closed.append((self._open, first))
         self._open = next(row.key for row in reversed(rows) if row.key) if has_link else None
 
-    def keys(self, steps: KeyCodec) -> list[Key]:
-        """Only candidates, since a server may ignore a filter. Empty if it cannot be asked."""
-        query, found = self._query, []
+    def keys(self, steps: KeyCodec | None) -> list[Key] | None:
+        """Only candidates, since a server may ignore a filter. None if it cannot be asked."""
+        if not (self._closed or self._open):
+            return []
         try:
-            for condition in self._conditions(steps):
-                url = query.url(condition, top=query.settings.page_size)
-                for page in follow(self._session, url, query.headers()):
-                    found += [row.key for row in self._reader.rows(page) if row.key]
-                    if self._first_key in found:
-                        return []
+            return self._ask(steps) if steps else None
+        except TransientError:
+            # A range may be too slow for this service every time. The rows read must still count.
+            return None
         except ODataError as error:
-            if not (error.is_unsupported or error.status == 500):
-                raise
+            if error.is_unsupported or error.status == 414:
+                return None
+            raise
+
+    def _ask(self, steps: KeyCodec) -> list[Key] | None:
+        query, found = self._query, []
+        # No gap holds a row that was read, or one of another gap, unless the filter is ignored.
+        met = {repr(key) for key in chain([self._first_key], *self._closed)}
+        for condition in self._conditions(steps):
+            url = query.url(condition, top=query.settings.page_size)
+            for page in follow(self._session, url, query.headers()):
+                keys = [row.key for row in self._reader.rows(page) if row.key]
+                if not met.isdisjoint(map(repr, keys)):
+                    return None
+                met.update(map(repr, keys))
+                found += keys
         return found
 
     def _conditions(self, steps: KeyCodec) -> Iterator[str]:

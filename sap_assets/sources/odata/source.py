@@ -90,11 +90,11 @@ class ODataSource:
             bookmark = self._bookmark(link, rows) if walk.tracking and page.next_link else None
             yield Page(rows, bookmark=bookmark, expected_rows=walk.count)
             link = page.next_link
-        if walk.delta_link and walk.steps and (passed_over := gaps.keys(walk.steps)):
+        passed_over = gaps.keys(walk.steps) if walk.delta_link else []
+        if passed_over:
             yield Page([c for c in self._lookup.read(passed_over) if not isinstance(c, Tombstone)])
-        yield self._last_page(
-            walk.delta_link, walk.notices, promised=walk.tracking, sure=not walk.missing
-        )
+        sure = not walk.missing and passed_over is not None
+        yield self._last_page(walk.delta_link, walk.notices, promised=walk.tracking, sure=sure)
 
     def _bookmark(self, link: str | None, rows: Sequence[Change]) -> str | None:
         """The link to the page just read, and its last key.

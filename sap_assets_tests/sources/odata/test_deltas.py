@@ -277,7 +277,9 @@ def test_a_tracked_load_finds_the_rows_that_a_hidden_offset_passed_over(version,
     assert pages[-1].cursor
 
 
-@pytest.mark.parametrize("answer", [400, 500, v4(rows(1, 2, 3, 4, 9))], ids=range(3))
+@pytest.mark.parametrize(
+    "answer", [400, 414, 500, 504, v4(rows(1, 2, 9)), v4(rows(2, 9))], ids=range(6)
+)
 def test_a_server_that_refuses_or_ignores_the_question_about_gaps_adds_no_row(answer):
     load = tracked(v4(rows(1, 2), nextLink="Items?p=a")), v4(rows(3, 4), deltaLink=D1)
     script = Script(edmx(4), *load, answer)
@@ -290,6 +292,15 @@ def test_a_row_that_was_shifted_off_an_empty_last_page_is_found():
     script = Script(edmx(4), *load, v4(rows(3)), rows(3)[0])
     assert brief(read(script)) == ["1", "2", "3"]
     assert "$filter=ID gt '2'&" in script.asked[2]
+
+
+def test_a_load_whose_gaps_cannot_be_checked_ends_and_is_compared_again_soon():
+    with standin(ITEMS, tracking="delta", page_size=2) as sap, source(sap.url) as opened:
+        sap.load("Items", items(5))
+        sap.fail(504, match="filter", times=99)
+        pages = list(opened.read_all())
+    assert len(changes(pages)) == 5
+    assert not pages[-1].cursor.sees_everything
 
 
 def test_a_resumed_load_is_compared_again_soon():
