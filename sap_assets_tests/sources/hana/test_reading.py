@@ -226,13 +226,14 @@ class TestSapClients:
             'SELECT "ID", "NAME" FROM "TEST"."ALL_ITEMS"',
             "SELECT A.ID, B.NAME FROM TEST.ITEMS A JOIN TEST.ITEMS B ON A.MANDT = B.MANDT",
             "SELECT ID, NAME FROM TEST.ITEMS -- WHERE MANDT = '200'",
+            "SELECT ID, NAME FROM (SELECT *, 'A' AS CLIENT FROM TEST.ITEMS) WHERE CLIENT = 'A'",
         ],
     )
     def test_a_client_that_is_left_out_is_never_mixed_in_silently(
         self, hana, connect, open_source, statement
     ):
         hana.create_view("ALL_ITEMS", "SELECT * FROM ITEMS")
-        with pytest.raises(ConfigError, match=r"leaves out MANDT.*whatever sap_client says"):
+        with pytest.raises(ConfigError, match=r"leaves out MANDT.*sap_client has no column"):
             open_source(statement, client=connect(sap_client="200"))
         assert "may mix the SAP clients" in list(open_source(statement).read_all())[-1].notice
 
