@@ -23,14 +23,18 @@ class Step:
         self._context = context
         self._subject = subject
         self._started = self._logged = time.monotonic()
+        self._first_count: tuple[float, int] | None = None
 
     def meter(self, done: int, total: int | None) -> None:
         TERMINAL.debug("%s: %s of %s", self._subject, done, total)
-        if (now := time.monotonic()) - self._logged < _LOG_EVERY_SECONDS:
+        now = time.monotonic()
+        # The rate leaves out any wait for a lock, and the rows of the run that this one resumes.
+        since, done_then = self._first_count = self._first_count or (now, done)
+        if now - self._logged < _LOG_EVERY_SECONDS:
             return
         self._logged, text = now, f"{self._subject}: {done:,} rows"
-        if total and 0 < done < total:
-            left = timedelta(seconds=round((now - self._started) * (total - done) / done))
+        if total and done_then < done < total:
+            left = timedelta(seconds=round((now - since) * (total - done) / (done - done_then)))
             text += f" of {total:,} ({done / total:.0%}), about {left} left"
         self._context.log.info(text)
         TERMINAL.info(text)
