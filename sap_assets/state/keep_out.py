@@ -4,6 +4,7 @@ The list lives in a file and in the state database, and each restores the other.
 """
 
 import hmac
+import os
 import secrets
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -62,7 +63,10 @@ class KeepOut:
                     put_rows(db, forgotten, ("secret", "digest"), list(entries - stored))
             if entries != filed:
                 draft = self._file.with_suffix(".new")
-                draft.write_bytes(orjson.dumps(sorted(entries)))
+                with draft.open("wb") as file:
+                    file.write(orjson.dumps(sorted(entries)))
+                    file.flush()
+                    os.fsync(file)
                 draft.replace(self._file)
         digests: dict[str, set[str]] = {}
         for secret, digest in entries:
