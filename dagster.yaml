@@ -1,6 +1,8 @@
 # For `dagster dev` in this folder. It shares its history with `sap-assets sync` and `ui`.
 telemetry: {enabled: false}
 nux: {enabled: false}
+# The UI shows every event. This keeps them out of the terminal.
+python_logs: {python_log_level: INFO}
 storage:
   sqlite: {base_dir: .sap_assets/dagster}
 local_artifact_storage:

@@ -1,6 +1,8 @@
 # Written by sap-assets on first use, and then yours to edit.
 telemetry: {enabled: false}
 nux: {enabled: false}
+# The UI shows every event. This keeps them out of the terminal.
+python_logs: {python_log_level: INFO}
 concurrency:
   # One read at a time for each SAP system.
   pools: {default_limit: 1, granularity: op}
