@@ -17,8 +17,10 @@ demo: .venv/installed
 	@echo
 	@echo "Open the Dagster UI with: $(BIN)/sap-assets ui"
 
+# Tests start many interpreters, and wait for servers often enough to share two cores among three.
 test: lint
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/python -m compileall -q sap_assets
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

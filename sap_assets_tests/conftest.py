@@ -23,6 +23,13 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+SLOWEST = ("test_unattended", "test_celery", "test_any_history", "test_ranking_quality")
+
+
+def pytest_collection_modifyitems(items):
+    """The long files start first, so that no process is left alone with one at the end."""
+    items.sort(key=lambda item: item.path.stem not in SLOWEST)
+
 
 @pytest.fixture(autouse=True)
 def _own_environment(monkeypatch):
