@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -13,6 +14,8 @@ from sap_assets_tests.support.servers import (  # noqa: F401
 from sap_assets_tests.support.standin import ITEMS, items, standin
 
 os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
+# A background job ignores SIGINT. Dagster copies that to SIGTERM, and our servers would inherit it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile(
     "seeded",

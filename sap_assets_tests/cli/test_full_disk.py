@@ -1,3 +1,4 @@
+import os
 import shutil
 import subprocess
 
@@ -23,7 +24,8 @@ def test_a_full_disk_gives_a_clear_error_and_a_later_sync_recovers(sap, small_di
     sap.update("Items", "00001", Name="Turbine")
     sap.delete("Items", "00002")
     ballast = small_disk / "ballast"
-    ballast.write_bytes(bytes(shutil.disk_usage(small_disk).free - left))
+    with ballast.open("wb") as file:
+        os.posix_fallocate(file.fileno(), 0, shutil.disk_usage(small_disk).free - left)
 
     failed = site.run("sync")
 

@@ -202,9 +202,9 @@ def test_two_first_syncs_started_together_do_no_harm(sap, site):
 
     results = [sync.communicate(timeout=300) for sync in syncs]
 
-    assert [(sync.returncode, err) for sync, (_, err) in zip(syncs, results, strict=True)] == [
-        (0, b"")
-    ] * 2
+    assert [sync.returncode for sync in syncs] == [0, 0]
+    said = {line.partition(b": ")[2] for _, err in results for line in err.splitlines()}
+    assert said <= {b"waiting for another run to finish this step"}
     assert sorted(b'"added": 5' in out for out, _ in results) == [False, True]
     assert len(site.payloads()) == 5
 

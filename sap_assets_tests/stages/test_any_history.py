@@ -182,6 +182,8 @@ def test_histories_catch_a_cursor_that_is_stored_before_its_rows(monkeypatch):
         yield from pages
 
     monkeypatch.setattr(Reader, "_judged", cursor_first)
+    # Only the reading step's commits can show this fault.
+    monkeypatch.setitem(EVENTS, "crash_at_a_commit", [EDITS, range(1, 3), EITHER])
     with pytest.raises(AssertionError):
         run_histories("v4-delta", examples=60, events=("crash_at_a_commit", "clean_sync"))
 
