@@ -38,7 +38,8 @@ class SyncDue(SapAssetsError):
 
 
 class TransientError(SapAssetsError):
-    pass
+    # The seconds to wait first, where the other side has said so.
+    retry_after: float | None = None
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

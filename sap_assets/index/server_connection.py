@@ -24,10 +24,6 @@ class Absent(SapAssetsError):
     pass
 
 
-class _Unavailable(TransientError):
-    retry_after: float | None = None
-
-
 class Connection:
     def __init__(self, settings: project.Vector, url: str) -> None:
         self._url = url
@@ -64,7 +60,7 @@ class Connection:
 
 def _pause_after(error: BaseException) -> bool | float:
     """Whether to try again, or after how many seconds if the server has said so."""
-    if not isinstance(error, _Unavailable):
+    if not isinstance(error, TransientError):
         return False
     return float(min(error.retry_after, _LONGEST_WAIT_SECONDS)) if error.retry_after else True
 
@@ -84,7 +80,7 @@ def _explain(error: Exception, url: str) -> SapAssetsError:
     status = error.status_code or 0 if isinstance(error, UnexpectedResponse) else None
     if status is None or status in (408, 429) or status >= 500:
         cause = f"HTTP {status}" if status else type(getattr(error, "source", error)).__name__
-        unavailable = _Unavailable(
+        unavailable = TransientError(
             f"Qdrant at {url} is not answering properly ({cause}). Finished work is kept. "
             "Check vector.url, and that the server is up and has disk space, then try again."
         )

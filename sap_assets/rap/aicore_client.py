@@ -33,7 +33,7 @@ _SETTINGS = {
 
 
 class _Busy(TransientError):
-    wait_seconds: float | None = None
+    pass
 
 
 class AiCore:
@@ -127,14 +127,14 @@ class AiCore:
         if answer.status not in (429, 502, 503, 504):
             return SapAssetsError(f"{text} Check rap.model, or remove it to let the rules decide.")
         busy = _Busy(f"{text} The proposals made so far stand. Propose again later.")
-        busy.wait_seconds = failure(answer, ()).retry_after
+        busy.retry_after = failure(answer, ()).retry_after
         return busy
 
 
 def _backoff(error: BaseException) -> bool | float:
     if not isinstance(error, _Busy):
         return False
-    return True if error.wait_seconds is None else error.wait_seconds
+    return True if error.retry_after is None else error.retry_after
 
 
 def _settings() -> list[str]:
