@@ -9,6 +9,7 @@ from pydantic import Field
 from sap_assets.config import Project
 from sap_assets.defs.liveness import job_tags
 from sap_assets.defs.markdown import markdown_table
+from sap_assets.defs.names import job_name
 from sap_assets.defs.resources import ProjectResource
 from sap_assets.defs.runs import attempt_of, reported
 from sap_assets.errors import SapAssetsError
@@ -104,7 +105,7 @@ def proposed_actions(
 def build_rap_definitions(project: Project, executor: dg.ExecutorDefinition) -> dg.Definitions:
     settings = settings_of(project)
     job = dg.define_asset_job(
-        "rap_sync",
+        job_name("rap"),
         selection=[contract, proposed_actions],
         description="Reads the contract, drills the refusals, and lets the agent propose.",
         executor_def=executor,
