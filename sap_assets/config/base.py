@@ -27,6 +27,12 @@ _CRON_RANGES = {
     "month": range(1, 13),
     "weekday": range(8),
 }
+# L is the month's last day, or its last such weekday.
+_CRON_WORDS = {
+    "day": "l",
+    "month": "jan feb mar apr may jun jul aug sep oct nov dec",
+    "weekday": "sun mon tue wed thu fri sat l",
+}
 
 
 class Table(BaseModel):
@@ -99,6 +105,11 @@ def _cron(expression: str) -> str:
                 f"the {name} must be from {allowed[0]} to {allowed[-1]}. "
                 f"The order is {', '.join(_CRON_RANGES)}."
             )
+        known = _CRON_WORDS.get(name, "").split()
+        for word in re.findall(r"[^\W\d]+", part):
+            if word.lower() not in known:
+                advice = suggest(word, known) if len(known) > 1 else "Use a number."
+                raise ValueError(f"'{word}' is no {name}. {advice}")
     return " ".join(parts)
 
 

@@ -2,12 +2,15 @@
 
 import hashlib
 import json
+import re
 from dataclasses import dataclass
 from typing import Any
 
 from sap_assets.config.project import Dataset, Project
 
 _IDENTIFYING = {"sap_client", "sap_language", "query_parameters", "username_env", "client_id_env"}
+# White space means something inside SQL's quotes, and where it ends a comment.
+_SQL_WORD = re.compile(r"""(?:'[^']*'|"[^"]*"|--[^\r\n]*[\r\n]?|/\*.*?\*/|\S)+""", re.DOTALL)
 
 
 def fingerprint(*parts: Any) -> str:
@@ -46,7 +49,7 @@ def terms_of(project: Project, dataset: Dataset) -> Terms:
     if service and system.kind == "odata":
         service = system.service_url(service)
     identity = system.model_dump(include=_IDENTIFYING, exclude_defaults=True)
-    statement = settings.statement and " ".join(settings.statement.split())
+    statement = settings.statement and " ".join(_SQL_WORD.findall(settings.statement))
     return Terms(
         source=fingerprint(system.location, service, identity),
         selection=fingerprint(

@@ -27,6 +27,11 @@ entity_set = "A_BusinessPartner"
 fields = [{ source = "BusinessPartnerFullName", label = "Société" }]
 metadata = [{ source = "AuthorizationGroup", key = "group", scope = true }]
 """
+HANA = """
+systems.demo.kind = "standin"
+datasets.view = { system = "demo", recipe = "view", statement = '''SELECT A FROM T CONDITION ''' }
+recipes.view = { key_fields = ["A"], fields = ["A"] }
+"""
 SERVICE = "/sap/opu/odata/sap/API_BUSINESS_PARTNER"
 
 
@@ -82,6 +87,8 @@ def test_a_file_as_people_save_or_type_it_means_the_same(tmp_path, saved):
         ("datasets.partners", 'datasets."my partners"', "only letters"),
         ("filter =", 'cron = "nightly"\nfilter =', "five parts"),
         ("filter =", 'cron = "2 30 * * *"\nfilter =', "the hour must be from 0 to 23"),
+        ("filter =", 'cron = "0 2 * * Mo-Fr"\nfilter =', "'Mo' is no weekday. Did you mean 'mon'?"),
+        ("filter =", 'cron = "0 2am * * *"\nfilter =', "'am' is no hour. Use a number."),
         ("filter =", 'stale_after = "99999999999d"\nfilter =', "a number and a unit"),
         ("filter =", 'timezone = "Europe/Berlim"\nfilter =', "Did you mean 'Europe/Berlin'?"),
         ("filter =", "reconcile_every = 20\nfilter =", "a number and a unit"),
@@ -124,6 +131,33 @@ def test_a_secret_in_the_file_is_refused_and_not_repeated(tmp_path, old, new):
 def test_durations_are_read_as_typed(tmp_path, typed, seconds):
     project = load(tmp_path, CLEAN.replace("filter =", f'reconcile_every = "{typed}"\nfilter ='))
     assert project.datasets["partners"].reconcile_every == timedelta(seconds=seconds)
+
+
+@pytest.mark.parametrize("cron", ["0 2 * * MON-fri", "0 2 L jan,jul *", "*/15 * * * sat#2"])
+def test_a_schedule_may_use_names(tmp_path, cron):
+    project = load(tmp_path, CLEAN.replace("filter =", f'cron = "{cron}"\nfilter ='))
+    assert project.datasets["partners"].cron == cron
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "selects_other_rows"),
+    [
+        ("WHERE A = 'x'  AND B = 1", "WHERE A = 'x'\n    AND B = 1", False),
+        ("WHERE /* it's */ A  = 'x'", "WHERE /* it's */ A = 'x'", False),
+        ("WHERE A = 'x y'", "WHERE A = 'x  y'", True),
+        ("WHERE A = 'o''x y'", "WHERE A = 'o''x  y'", True),
+        ('WHERE "A B" = 1', 'WHERE "A  B" = 1', True),
+        ("-- WHERE A = 1", "--\nWHERE A = 1", True),
+    ],
+)
+def test_white_space_in_a_statement_counts_only_where_it_has_a_meaning(
+    tmp_path, before, after, selects_other_rows
+):
+    def terms(condition):
+        project = load(tmp_path, HANA.replace("CONDITION", condition))
+        return terms_of(project, project.dataset("view"))
+
+    assert terms(after).takes_back(terms(before)) == selects_other_rows
 
 
 def test_a_dotenv_file_is_read_as_windows_saves_it_or_refused_by_name(tmp_path, monkeypatch):
