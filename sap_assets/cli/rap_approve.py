@@ -48,16 +48,21 @@ def approve(
     if not (user := user.strip()) or not user.isprintable():
         raise ConfigError("--as needs the name of your SAP user.")
     settings_of(project := project_of(context))
+    results: list[dict[str, Any]] = []
     with State(project) as state:
         with audit.reading(state) as db:
             named = list(dict.fromkeys(proposals.get(db, name).id for name in names or ()))
         with open_desk(project, state, Approver(user, _login(user), unattended=yes)) as desk:
             with audit.reading(state) as db:
                 queue = named or [p.id for p in proposals.load(db, proposals.Status.PENDING)]
-            results = [_decide(desk, name, warn if as_json else say, yes=yes) for name in queue]
-    if as_json:
-        print_json({"proposals": results})
-    elif not results:
+            try:
+                for name in queue:
+                    results.append(_decide(desk, name, warn if as_json else say, yes=yes))
+            finally:
+                # Whatever ends the session, SAP has carried out the earlier approvals.
+                if as_json:
+                    print_json({"proposals": results})
+    if not (results or as_json):
         say("No proposal is pending.")
     if any(result["failed"] for result in results):
         raise typer.Exit(1)

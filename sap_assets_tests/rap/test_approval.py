@@ -69,6 +69,16 @@ def test_public_metadata_is_not_taken_for_a_sign_in(rap):
     assert rap.states()["P001"] == "pending"
 
 
+def test_json_still_reports_what_was_done_before_a_sign_in_was_refused(rap):
+    rap.gateway.on_post(lambda forward: (401, {}, b"") if rap.gateway.posts[1:] else forward())
+
+    result = rap.approve(MANAGER, "P001", "P002", "P003", "--yes", "--json")
+
+    assert (result.status, len(rap.gateway.posts)) == (1, 2)
+    assert [(p["id"], p["state"]) for p in result.json["proposals"]] == [("P001", "done")]
+    assert "refused the sign-in" in result.err
+
+
 def basic(user):
     return "Basic " + base64.b64encode(f"{user.name}:{user.password}".encode()).decode()
 
