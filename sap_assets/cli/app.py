@@ -9,7 +9,7 @@ from typing import Annotated
 import stamina
 import typer
 
-from sap_assets.cli import rap, search, setup, standin, stored, sync
+from sap_assets.cli import rap, search, setup, standin, stored, sync, ui, validate
 from sap_assets.cli.output import warn
 from sap_assets.errors import SapAssetsError
 
@@ -24,7 +24,7 @@ for verb in (
     setup.init,
     setup.inspect,
     setup.draft,
-    setup.validate,
+    validate.validate,
     sync.sync,
     sync.index,
     stored.checkpoint,
@@ -34,7 +34,7 @@ for verb in (
     stored.export,
     stored.forget,
     stored.drop,
-    sync.ui,
+    ui.ui,
 ):
     app.command()(verb)
 app.add_typer(rap.app, name="rap")

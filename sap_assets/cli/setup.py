@@ -1,15 +1,15 @@
-"""The verbs that lead to a working configuration: `init`, `inspect`, `draft` and `validate`."""
+"""The verbs that lead to a working configuration: `init`, `inspect` and `draft`."""
 
 import shutil
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from sap_assets.cli.options import DatasetNames, JsonFlag, datasets_of, project_of
-from sap_assets.cli.output import print_json, print_table, say, warn
+from sap_assets.cli.options import JsonFlag
+from sap_assets.cli.output import print_json, print_table, say
 from sap_assets.config.loading import find_config
-from sap_assets.errors import ConfigError, SapAssetsError
+from sap_assets.errors import ConfigError
 
 _TEMPLATES = Path(__file__).with_name("templates")
 
@@ -86,32 +86,3 @@ def draft(
         print_json({"toml": text})
     else:
         say(f"\n{text}")
-
-
-def validate(
-    context: typer.Context, datasets: DatasetNames = None, as_json: JsonFlag = False
-) -> None:
-    """Check the configuration against each system's live metadata. Reads no rows."""
-    from sap_assets.stages.validation import language_hint, validate_dataset
-    from sap_assets.stages.workspace import open_workspace
-    from sap_assets.state.refusals import Attempt
-
-    project, attempt, exit_status = project_of(context), Attempt(), 0
-    results: dict[str, dict[str, Any]] = {}
-    for dataset in datasets_of(project, datasets):
-        try:
-            with open_workspace(project, dataset.name) as workspace:
-                key = validate_dataset(workspace, attempt).key_fields
-        except SapAssetsError as error:
-            results[dataset.name] = {"valid": False, "error": str(error)}
-            exit_status = max(exit_status, error.exit_status)
-            warn(f"Error: {dataset.name}: {error.for_terminal}")
-            continue
-        if hint := language_hint(project, dataset):
-            warn(f"Note: {dataset.name}: {hint}")
-        results[dataset.name] = {"valid": True, "key_fields": key}
-        if not as_json:
-            say(f"{dataset.name}: valid ({dataset.entity_set}, key {', '.join(key)})")
-    if as_json:
-        print_json({"valid": not exit_status, "datasets": results})
-    raise typer.Exit(exit_status)

@@ -1,27 +1,19 @@
-"""The verbs that run Dagster: `sync`, `index` and `ui`."""
+"""The verbs that run a dataset's job: `sync` and `index`."""
 
-import os
-import signal
-import socket
-import subprocess
-import sys
 from collections.abc import Callable
-from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from sap_assets.cli.options import DatasetNames, JsonFlag, datasets_of, project_of
-from sap_assets.cli.output import print_json, print_table, say, warn
+from sap_assets.cli.output import print_json, print_table, warn
 from sap_assets.config import Dataset
-from sap_assets.config.loading import PATH_VARIABLE
-from sap_assets.errors import ConfigError, SapAssetsError
+from sap_assets.errors import SapAssetsError
 
 if TYPE_CHECKING:
     from sap_assets.defs.launching import Launcher, RunReport
 
 _COUNTS = ("read", "added", "changed", "deleted", "rejected", "embedded", "documents")
-_SHUTDOWN_SECONDS = 30
 
 
 def sync(
@@ -48,50 +40,6 @@ def sync(
 def index(context: typer.Context, datasets: DatasetNames = None, as_json: JsonFlag = False) -> None:
     """Index the stored records again, without calling SAP."""
     _run(context, datasets, as_json, lambda launcher, dataset: launcher.index(dataset))
-
-
-def ui(
-    context: typer.Context, port: Annotated[int, typer.Option(min=1, max=65535, metavar="N")] = 3000
-) -> None:
-    """Open Dagster on this configuration. Its schedules and sensors run while it is open."""
-    from sap_assets.defs.launching import open_launcher
-    from sap_assets.state.dagster_home import dagster_home
-    from sap_assets.state.database import State
-
-    project = project_of(context)
-    _require_free(port)
-    # Loading the definitions here gives a short error, where Dagster would give a stack trace.
-    with open_launcher(project), State(project) as state:
-        home = dagster_home(project, state)
-    say(f"Starting Dagster at http://127.0.0.1:{port} (Ctrl-C stops it).")
-    command = [sys.executable, "-W", "ignore", "-m", "dagster", "dev", "--port", str(port)]
-    command += ["--module-name", "sap_assets.definitions", "--log-level", "warning"]
-    command += ["--working-directory", str(project.path.parent)]
-    environment = os.environ | {"DAGSTER_HOME": str(home), PATH_VARIABLE: str(project.path)}
-    # Started beside the .env, Dagster would let that file override exported variables.
-    with subprocess.Popen(command, env=environment, cwd=project.data_dir) as dagster:
-        signal.signal(signal.SIGTERM, lambda *_: dagster.terminate())
-        try:
-            dagster.wait()
-        except KeyboardInterrupt:
-            # The terminal has told Dagster too, and a second signal would cut its shutdown short.
-            with suppress(subprocess.TimeoutExpired):
-                dagster.wait(_SHUTDOWN_SECONDS)
-            dagster.terminate()
-            dagster.wait()
-            return
-    raise typer.Exit(int(dagster.returncode != 0))
-
-
-def _require_free(port: int) -> None:
-    """Dagster would start its daemon, and perhaps runs, before its webserver fails."""
-    try:
-        socket.create_server(("127.0.0.1", port)).close()
-    except OSError:
-        raise ConfigError(
-            f"Port {port} is taken or not allowed. If the UI is not open already, "
-            "choose another with --port."
-        ) from None
 
 
 def _run(

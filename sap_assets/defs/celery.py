@@ -61,7 +61,7 @@ def execute_on_workers(
     project: Project, load_job: Callable[..., dg.JobDefinition], job: str, **options: Any
 ) -> dg.JobExecutionResult:
     """For the command line. Workers call `load_job`; `options` are those of `dg.execute_job`."""
-    _require_a_worker(project)
+    require_a_worker(project)
     recipe = dg.build_reconstructable_job(
         load_job.__module__,
         load_job.__name__,
@@ -71,7 +71,7 @@ def execute_on_workers(
     return dg.execute_job(recipe, **options)
 
 
-def _require_a_worker(project: Project) -> None:
+def require_a_worker(project: Project) -> None:
     """A run would wait for one in silence."""
     with Celery(broker=broker_url(project), set_as_current=False) as app:
         try:
@@ -85,6 +85,6 @@ def _require_a_worker(project: Project) -> None:
             ) from None
     if not answers:
         raise TransientError(
-            "No worker answers, so nothing was started. Start one with "
+            "No worker answers, so no run can start. Start one with "
             "`celery --app sap_assets.defs.worker worker`, or remove [scale] to run here."
         )

@@ -1,4 +1,4 @@
-"""The two pieces of work that Dagster and the command line share. Both only read SAP."""
+"""The work that Dagster and the command line ask of the agent. It only reads SAP."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -25,6 +25,15 @@ class ContractReport:
     # Since the contract was last read.
     changes: list[str]
     stopped: list[str]
+
+
+def validate_rap(project: Project, state: State, attempt: Attempt) -> Contract:
+    """Sets up all that `propose` needs, but reads no record and adopts no contract."""
+    settings = settings_of(project)
+    with open_as_agent(project, state, attempt) as service:
+        policy = Policy.load(settings.policy, project.path.parent, service.contract)
+        with _brain(settings.model, policy):
+            return service.contract
 
 
 def read_contract(project: Project, state: State, attempt: Attempt) -> ContractReport:

@@ -4,6 +4,7 @@ from sap_assets.config import Dataset, Project, read_secret
 from sap_assets.index.cases import load_cases
 from sap_assets.index.embedder import model_id
 from sap_assets.index.models import BUILT_IN_FILES, MULTILINGUAL_MODEL
+from sap_assets.index.store import open_store
 from sap_assets.knowledge.records import RecordMaker
 from sap_assets.sources.base import Shape
 from sap_assets.stages.reading import signed_in
@@ -27,12 +28,11 @@ def validate_dataset(workspace: Workspace, attempt: Attempt) -> Shape:
     model_id(project)
     if dataset.settings.cases:
         load_cases(dataset.settings.cases)
-    for variable, purpose in (
-        (project.vector.api_key_env, "the Qdrant server's key"),
-        (project.alerts.webhook_url_env, "the alert webhook"),
-    ):
-        if variable:
-            read_secret(variable, purpose)
+    if project.alerts.webhook_url_env:
+        read_secret(project.alerts.webhook_url_env, "the alert webhook")
+    if project.vector.url:
+        with open_store(project, project.vector.url, workspace.state.id) as store:
+            store.claim(dataset.collection)
     with signed_in(workspace, attempt) as source:
         RecordMaker(
             dataset, source.shape, hash_key_of(workspace, source.shape), project.path.parent

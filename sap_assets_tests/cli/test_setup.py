@@ -122,18 +122,3 @@ def test_a_draft_leaves_personal_and_bank_fields_commented_out(
     assert kept <= set(recipe.stored_sources)
     assert all(f'# {{ source = "{field}"' in draft for field in left_out)
     assert left_out.isdisjoint(recipe.stored_sources)
-
-
-def test_validate_checks_each_dataset_and_reads_no_rows(sap, site):
-    assert site.with_items(sap).cli("validate", "--json").json["valid"]
-
-    finished = site.replace('"Text"', '"Txet"').cli("validate")
-
-    assert finished.status == 2
-    assert "Did you mean 'Text'?" in finished.err
-    assert all(request.target.endswith("$metadata") for request in sap.requests)
-
-
-def test_validate_names_a_multilingual_model_for_a_system_in_another_language(sap, site):
-    assert site.with_items(sap, system='sap_language = "EN"').cli("validate").err == ""
-    assert "multilingual" in site.replace('"EN"', '"DE"').cli("validate").err

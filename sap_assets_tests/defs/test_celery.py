@@ -266,9 +266,10 @@ def test_a_wrong_broker_gets_a_short_error(site, sap, monkeypatch, url, status, 
     assert PASSWORD not in done.err
 
 
-def test_sync_does_not_wait_for_workers_that_are_not_there(site, sap, redis_url, monkeypatch):
+def test_sync_and_validate_notice_that_no_worker_is_there(site, sap, redis_url, monkeypatch):
     monkeypatch.setenv(BROKER_URL, redis_url)
     monkeypatch.setattr("sap_assets.defs.celery._ANSWER_SECONDS", 0.1)
     done = site.with_items(sap, tables=SCALE_TABLE).cli("sync")
     assert (done.status, sap.requests) == (1, [])
     assert "No worker answers" in done.err
+    assert "[scale]: No worker answers" in site.cli("validate").err

@@ -63,6 +63,7 @@ def test_with_the_daemon_an_edit_becomes_searchable_past_a_failure_and_a_check_a
         eventually(lambda: len(hook.alerts) == 2)
         assert site.search("zeppelin")[0].title == "Zeppelin"
         retried, failed = dagster.instance.get_run_records()
+        assert "open already" in site.cli("ui", "--port", free_port()).err
 
     assert hook.subjects == ["items/pages", "items/rows_accepted"]
     assert (failed.dagster_run.is_failure, retried.dagster_run.is_success) == (True, True)

@@ -115,3 +115,26 @@ def test_an_oversized_file_is_refused_without_being_read_whole(tmp_path):
         tracemalloc.stop()
     assert "larger than the limit" in result.err
     assert peak < 2 * MAX_METADATA_BYTES
+
+
+def test_validate_checks_the_service_and_reads_no_record(rap):
+    result = run_cli("--config", str(rap.config), "validate", "--json")
+
+    assert result.json["rap"] == {"valid": True, "actions": ["releaseBlock", "rejectOrder"]}
+    assert all(request.target.endswith("$metadata") for request in rap.gateway.requests)
+    assert rap.events("contract") == []
+
+
+@pytest.mark.parametrize(
+    ("setting", "advice"),
+    [
+        ({"actions": ["releaseBlok"]}, "Did you mean 'releaseBlock'?"),
+        ({"policy": "credit"}, "no built-in policy"),
+        ({"model": "any"}, "AICORE_"),
+    ],
+)
+def test_validate_finds_what_propose_would_stop_at(rap, setting, advice):
+    rap.configure(**setting)
+    result = run_cli("--config", str(rap.config), "validate")
+    assert (result.status, result.out) == (2, "")
+    assert advice in result.err

@@ -1,0 +1,75 @@
+"""`sap-assets ui`: Dagster's webserver and daemon, on this configuration."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sap_assets.cli.options import project_of
+from sap_assets.cli.output import say
+from sap_assets.config import Project
+from sap_assets.config.loading import PATH_VARIABLE
+from sap_assets.errors import ConfigError
+
+_SHUTDOWN_SECONDS = 30
+
+
+def ui(
+    context: typer.Context, port: Annotated[int, typer.Option(min=1, max=65535, metavar="N")] = 3000
+) -> None:
+    """Open Dagster on this configuration. Its schedules and sensors run while it is open."""
+    from sap_assets.defs.launching import open_launcher
+    from sap_assets.state.dagster_home import dagster_home
+    from sap_assets.state.database import State
+    from sap_assets.state.locks import LockBusy
+
+    project = project_of(context)
+    with State(project) as state, ExitStack() as held:
+        try:
+            held.enter_context(state.lock("ui", wait_seconds=0))
+        except LockBusy:
+            raise ConfigError(
+                "The UI of this configuration is open already, and a second daemon would start "
+                "runs twice. Use that one, or stop it first."
+            ) from None
+        _require_free(port)
+        # Loading the definitions here gives a short error, where Dagster would give a stack trace.
+        with open_launcher(project):
+            home = dagster_home(project, state)
+        say(f"Starting Dagster at http://127.0.0.1:{port} (Ctrl-C stops it).")
+        raise typer.Exit(_run_dagster(project, home, port))
+
+
+def _require_free(port: int) -> None:
+    """Dagster would start its daemon, and perhaps runs, before its webserver fails."""
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError:
+        raise ConfigError(
+            f"Port {port} is taken or not allowed. Choose another with --port."
+        ) from None
+
+
+def _run_dagster(project: Project, home: Path, port: int) -> int:
+    command = [sys.executable, "-W", "ignore", "-m", "dagster", "dev", "--port", str(port)]
+    command += ["--module-name", "sap_assets.definitions", "--log-level", "warning"]
+    command += ["--working-directory", str(project.path.parent)]
+    environment = os.environ | {"DAGSTER_HOME": str(home), PATH_VARIABLE: str(project.path)}
+    # Started beside the .env, Dagster would let that file override exported variables.
+    with subprocess.Popen(command, env=environment, cwd=project.data_dir) as dagster:
+        signal.signal(signal.SIGTERM, lambda *_: dagster.terminate())
+        try:
+            return int(dagster.wait() != 0)
+        except KeyboardInterrupt:
+            # The terminal has told Dagster too, and a second signal would cut its shutdown short.
+            with suppress(subprocess.TimeoutExpired):
+                dagster.wait(_SHUTDOWN_SECONDS)
+            dagster.terminate()
+            dagster.wait()
+            return 0

@@ -1,0 +1,83 @@
+"""`sap-assets validate`: what a run would stop at, found without reading a row."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import typer
+
+from sap_assets.cli.options import DatasetNames, JsonFlag, datasets_of, project_of
+from sap_assets.cli.output import print_json, say, warn
+from sap_assets.config import Dataset, Project
+from sap_assets.errors import SapAssetsError
+
+if TYPE_CHECKING:
+    from sap_assets.state.refusals import Attempt
+
+# What was found: in a few words, and as fields for --json.
+_Found = tuple[str, dict[str, Any]]
+
+
+def validate(
+    context: typer.Context, datasets: DatasetNames = None, as_json: JsonFlag = False
+) -> None:
+    """Check the configuration against each system's live metadata. Reads no rows.
+
+    Unless datasets are named, it checks [rap] and [scale] too.
+    """
+    from sap_assets.state.refusals import Attempt
+
+    project, attempt, exit_statuses = project_of(context), Attempt(), [0]
+
+    def result_of(subject: str, check: Callable[[], _Found]) -> dict[str, Any]:
+        try:
+            words, fields = check()
+        except SapAssetsError as error:
+            exit_statuses.append(error.exit_status)
+            warn(f"Error: {subject}: {error.for_terminal}")
+            return {"valid": False, "error": str(error)}
+        if not as_json:
+            say(f"{subject}: valid ({words})")
+        return {"valid": True, **fields}
+
+    chosen = project.select(datasets) if project.rap else datasets_of(project, datasets)
+    results: dict[str, Any] = {
+        "datasets": {
+            d.name: result_of(d.name, partial(_dataset, project, d, attempt)) for d in chosen
+        }
+    }
+    if project.rap and not datasets:
+        results["rap"] = result_of("[rap]", partial(_rap, project, attempt))
+    if project.scale and not datasets:
+        results["scale"] = result_of("[scale]", partial(_scale, project))
+    if as_json:
+        print_json({"valid": not any(exit_statuses), **results})
+    raise typer.Exit(max(exit_statuses))
+
+
+def _dataset(project: Project, dataset: Dataset, attempt: "Attempt") -> _Found:
+    from sap_assets.stages.validation import language_hint, validate_dataset
+    from sap_assets.stages.workspace import open_workspace
+
+    with open_workspace(project, dataset.name) as workspace:
+        key = validate_dataset(workspace, attempt).key_fields
+    if hint := language_hint(project, dataset):
+        warn(f"Note: {dataset.name}: {hint}")
+    return f"{dataset.entity_set}, key {', '.join(key)}", {"key_fields": key}
+
+
+def _rap(project: Project, attempt: "Attempt") -> _Found:
+    from sap_assets.rap.runs import validate_rap
+    from sap_assets.state.database import State
+
+    with State(project) as state:
+        contract = validate_rap(project, state, attempt)
+    actions = list(contract.actions)
+    return f"{contract.entity_set.name}, actions {', '.join(actions)}", {"actions": actions}
+
+
+def _scale(project: Project) -> _Found:
+    from sap_assets.defs.celery import require_a_worker
+
+    require_a_worker(project)
+    return "a worker answers", {}

@@ -1,0 +1,33 @@
+"""`validate` finds what a run would stop at."""
+
+from sap_assets_tests.support.project import Site
+from sap_assets_tests.support.qdrant import memory_qdrant
+
+
+def test_validate_checks_each_dataset_and_reads_no_rows(sap, site):
+    assert site.with_items(sap).cli("validate", "--json").json["valid"]
+
+    finished = site.replace('"Text"', '"Txet"').cli("validate")
+
+    assert finished.status == 2
+    assert "Did you mean 'Text'?" in finished.err
+    assert all(request.target.endswith("$metadata") for request in sap.requests)
+
+
+def test_validate_names_a_multilingual_model_for_a_system_in_another_language(sap, site):
+    assert site.with_items(sap, system='sap_language = "EN"').cli("validate").err == ""
+    assert "multilingual" in site.replace('"EN"', '"DE"').cli("validate").err
+
+
+def test_validate_asks_the_qdrant_server_whether_the_collection_is_free(
+    sap, site, tmp_path, monkeypatch
+):
+    qdrant = memory_qdrant(monkeypatch)
+    vector = f'[vector]\nurl = "{qdrant.url}"'
+    assert site.with_items(sap, tables=vector).cli("validate").status == 0
+    with qdrant.down():
+        assert "is not answering" in site.cli("validate").err
+
+    Site(tmp_path / "production").with_items(sap, tables=vector).sync()
+
+    assert "not built from this state database" in site.cli("validate").err
