@@ -11,7 +11,7 @@ import typer
 
 from sap_assets.cli import rap, search, setup, standin, stored, sync, ui, validate
 from sap_assets.cli.output import warn
-from sap_assets.errors import SapAssetsError
+from sap_assets.errors import ConfigError, SapAssetsError
 
 app = typer.Typer(
     help="Keep SAP data searchable.",
@@ -65,11 +65,21 @@ def _options(
         logger.propagate = False
 
 
+def _require_text(arguments: list[str]) -> None:
+    try:
+        "".join(arguments).encode()
+    except UnicodeEncodeError:
+        raise ConfigError(
+            "An argument is not UTF-8 text. Set the terminal to UTF-8, or save the script as UTF-8."
+        ) from None
+
+
 def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # On Windows, a pipe or a file would get a code page that lacks most of Unicode.
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")
     try:
+        _require_text(sys.argv[1:] if arguments is None else arguments)
         app(arguments, prog_name="sap-assets")
     except SapAssetsError as error:
         warn(f"Error: {error.for_terminal}")

@@ -122,3 +122,9 @@ def test_a_draft_leaves_personal_and_bank_fields_commented_out(
     assert kept <= set(recipe.stored_sources)
     assert all(f'# {{ source = "{field}"' in draft for field in left_out)
     assert left_out.isdisjoint(recipe.stored_sources)
+
+
+def test_an_argument_from_a_script_saved_as_latin_1_is_refused_by_its_cause(demo):
+    name = "Name=Müller".encode("latin-1").decode("utf-8", "surrogateescape")
+    finished = demo.cli("standin", "edit", "Products", "HT-1000", name)
+    assert (finished.status, "not UTF-8" in finished.err) == (2, True)
