@@ -1,6 +1,9 @@
 """The OData client, pointed at a real server or at answers that a test writes out."""
 
-from contextlib import contextmanager
+import ssl
+from contextlib import contextmanager, nullcontext
+from functools import partial
+from unittest import mock
 from urllib.parse import unquote
 
 import httpx
@@ -27,7 +30,10 @@ def session(server, secrets=None, **system):
     """The server is a service's URL, or a function from a request to its answer."""
     url, transport = (ROOT, httpx.MockTransport(server)) if callable(server) else (server, None)
     system = ODataSystem(**{"url": url, **system})
-    return ODataSession(system, "/", secrets=secrets or {}, transport=transport)
+    # Scripted answers cross no TLS, and loading the trusted certificates would be most of a test.
+    trusting_none = partial(ssl.SSLContext, ssl.PROTOCOL_TLS_CLIENT)
+    with mock.patch("httpx.create_ssl_context", trusting_none) if transport else nullcontext():
+        return ODataSession(system, "/", secrets=secrets or {}, transport=transport)
 
 
 @contextmanager

@@ -39,6 +39,17 @@ exclude_when = [{ field = "Blocked", equals = true }]
 """
 
 
+def _holds(path, text):
+    """Most of a small shard's files is empty space, which is quicker to skip than to search."""
+    needle, empty, tail = text.lower().encode(), bytes(1 << 16), b""
+    with path.open("rb") as file:
+        while block := file.read(len(empty)):
+            if block != empty and needle in (tail + block).lower():
+                return True
+            tail = block[-len(needle) :]
+    return False
+
+
 @dataclass
 class Finished:
     status: int
@@ -148,10 +159,7 @@ entity_set = "Items"
 
     def files_holding(self, text):
         files = (path for path in self.data_dir.rglob("*") if path.is_file())
-        needle = text.lower().encode()
-        return [
-            str(p.relative_to(self.data_dir)) for p in files if needle in p.read_bytes().lower()
-        ]
+        return [str(path.relative_to(self.data_dir)) for path in files if _holds(path, text)]
 
     def cli(self, *arguments, stdin=""):
         out, err = io.StringIO(), io.StringIO()
