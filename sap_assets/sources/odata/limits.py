@@ -9,6 +9,8 @@ MAX_ERROR_BYTES = 1 * MIB
 # For the one request that goes without $top, to learn whether the service offers deltas.
 MAX_TRIAL_BYTES = 8 * MIB
 
+# A parsed value takes a hundred bytes or more, however few it was sent in.
+MAX_VALUES = 2_000_000
 MAX_RECORD_CHARACTERS = 4_000_000
 MAX_CHILDREN = 100_000
 MAX_XML_DEPTH = 100

@@ -1,4 +1,4 @@
-"""XML from a server or a file: no DTDs, bounded nesting, names without their namespaces."""
+"""XML from a server or a file: no DTDs, bounded size and depth, names without namespaces."""
 
 import codecs
 import io
@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element, ParseError
 from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import iterparse
 
-from sap_assets.sources.odata.limits import MAX_XML_DEPTH
+from sap_assets.sources.odata.limits import MAX_VALUES, MAX_XML_DEPTH
 
 
 class BadXml(ValueError):
@@ -16,6 +16,8 @@ class BadXml(ValueError):
 
 def parse_xml(data: bytes) -> Element:
     """Attributes in a namespace keep a leading colon: sap:label becomes ":label"."""
+    if data.count(b"<") + data.count(b"=") > MAX_VALUES:
+        raise BadXml(f"has more than {MAX_VALUES:,} tags and attributes")
     depth = 0
     try:
         for event, element in iterparse(_stream(data), ("start", "end"), forbid_dtd=True):

@@ -15,7 +15,7 @@ from typing import Any
 import httpx
 
 from sap_assets.errors import SapAssetsError, TransientError
-from sap_assets.sources.odata.limits import MAX_ERROR_BYTES, MAX_TIMEOUTS_PER_BODY, MIB
+from sap_assets.sources.odata.limits import MAX_ERROR_BYTES, MAX_TIMEOUTS_PER_BODY, MAX_VALUES, MIB
 from sap_assets.sources.odata.redaction import HIDDEN, origin, public_url
 
 trace = logging.getLogger("sap_assets.trace")
@@ -70,6 +70,8 @@ class Answer:
 
     def json(self) -> Any:
         """The body, with exact decimals."""
+        if len(self.body) > MAX_VALUES and sum(map(self.body.count, b",[{")) > MAX_VALUES:
+            raise _too_large(self.url, f"{MAX_VALUES:,} values")
         try:
             return json.loads(self.body, parse_float=Decimal)
         except RecursionError:
@@ -112,12 +114,16 @@ def _read(response: httpx.Response, limit: int, deadline: float) -> bytes:
         if (size := size + len(chunk)) > limit:
             if not response.is_success:
                 break
-            raise TooLarge(
-                f"{origin(response.url)} sent more than the limit of {limit // MIB} MiB in one "
-                "answer. Lower page_size, narrow the filter or name fewer fields."
-            )
+            raise _too_large(response.url, f"{limit // MIB} MiB")
         chunks.append(chunk)
     return b"".join(chunks)
+
+
+def _too_large(url: httpx.URL, limit: str) -> TooLarge:
+    return TooLarge(
+        f"{origin(url)} sent more than the limit of {limit} in one answer. "
+        "Lower page_size, narrow the filter or name fewer fields."
+    )
 
 
 def _inflate(response: httpx.Response) -> Iterator[bytes]:

@@ -168,10 +168,11 @@ def test_a_file_gives_the_same_service_however_it_was_saved(saved):
         (b'<!DOCTYPE a [<!ENTITY b "c">]><a>&b;</a>', "DTD"),
         (b'<?xml version="1.0" encoding="nonesuch"?><a/>', "encoding"),
         (b"<a>" * 100_000, "nested deeper than 100"),
+        (b"<r>" + b"<a/>" * 2_000_000 + b"</r>", "more than 2,000,000 tags"),
         (edmx(2, "ID A,B"), "proper Name"),
         (edmx(4, beside='<EntityType Name="Loop" BaseType="Z.Loop"/>'), "never end"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_bad_document_is_refused_with_its_cause(data, cause):
     with pytest.raises(SapAssetsError, match=cause):

@@ -1,4 +1,5 @@
 import json
+import tracemalloc
 from contextlib import suppress
 
 import httpx
@@ -78,6 +79,18 @@ def test_a_bare_v2_array_and_a_byte_order_mark_are_read():
 def test_an_unknown_or_cut_off_answer_is_never_an_empty_page(body):
     with pytest.raises(SapAssetsError):
         page(body)
+
+
+@pytest.mark.parametrize("value", [b"1.1,", b"{},", b"[[[]]],"])
+def test_millions_of_tiny_values_are_refused_before_they_are_parsed(value):
+    body = b'{"value":[{"ID":"1","Name":[' + value * 2_000_000 + b"0]}]}"
+    tracemalloc.start()
+    try:
+        with pytest.raises(SapAssetsError, match="limit of 2,000,000 values"):
+            page(body)
+        assert tracemalloc.get_traced_memory()[1] < len(body)
+    finally:
+        tracemalloc.stop()
 
 
 def test_deep_nesting_is_refused():
