@@ -58,8 +58,8 @@ def read_toml(file: Path) -> dict[str, Any]:
         return tomllib.loads(read_text(file))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise ConfigError(
-            f"{file.name} is not valid TOML: {error}. Check for missing or curly quotes, "
-            "and put Windows paths in single quotes."
+            f"{file.name} is not valid TOML: {error}. Check for missing or curly quotes, and "
+            "put Windows paths and numbers that start with 0 in single quotes."
         ) from None
 
 

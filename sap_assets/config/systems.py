@@ -25,7 +25,15 @@ def _split_url(url: str) -> SplitResult:
         raise ValueError("must be a URL that starts with https://.")
     if parts.username is not None:
         raise ValueError("must not hold a user or password. Name their variables instead.")
-    return parts
+    _refuse_fragment(url)
+    # One spelling, since the keep-out list and the dataset's terms know a system by it.
+    default_port = ":443" if parts.scheme == "https" else ":80"
+    return parts._replace(netloc=parts.netloc.lower().removesuffix(default_port))
+
+
+def _refuse_fragment(url: str) -> None:
+    if "#" in url:
+        raise ValueError("must end before the '#', which belongs to a browser's page.")
 
 
 def _http_url(url: str) -> str:
@@ -34,6 +42,7 @@ def _http_url(url: str) -> str:
 
 def _service_root(value: str) -> str:
     """One spelling for a service, however it was pasted: with a last slash, without $metadata."""
+    _refuse_fragment(value)
     path, _, query = value.strip().partition("?")
     if query:
         raise ValueError(
@@ -119,7 +128,7 @@ class ODataSystem(_System):
     @property
     def location(self) -> str:
         parts = urlsplit(self.url)
-        return f"{parts.scheme}://{parts.netloc.lower()}"
+        return f"{parts.scheme}://{parts.netloc}"
 
     def service_url(self, service: str) -> str:
         """The root URL of a service, ending in a slash. A path is taken from below `url`."""

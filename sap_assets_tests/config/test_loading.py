@@ -61,6 +61,8 @@ def meaning(project):
         CLEAN.replace(SERVICE, f"https://s4.example.com{SERVICE}/$metadata"),
         CLEAN.replace("example.com", f"example.com{SERVICE}/$metadata"),
         CLEAN.replace("example.com", "example.com/sap/opu"),
+        CLEAN.replace("s4.example.com", "S4.example.com:443"),
+        CLEAN.replace(SERVICE, f"https://S4.example.com:443{SERVICE}"),
     ],
 )
 def test_a_file_as_people_save_or_type_it_means_the_same(tmp_path, saved):
@@ -95,6 +97,9 @@ def test_a_file_as_people_save_or_type_it_means_the_same(tmp_path, saved):
         ("filter =", 'change_mode = "watermark"\nfilter =', "needs watermark_field"),
         ("sap_client =", 'ca_file = "C:\\temp\\root.pem"\nsap_client =', "in single quotes"),
         ("sap_client =", "timeout_seconds = inf\nsap_client =", "should be a finite number"),
+        ("example.com", "example.com/sap/bc/ui2/flp#Shell-home", "must end before the '#'"),
+        (SERVICE, f"{SERVICE}/$metadata#A_BusinessPartner", "must end before the '#'"),
+        ('"100"', "010", "numbers that start with 0"),
         ('"s4"', "“s4”", "curly quotes"),
     ],
 )
