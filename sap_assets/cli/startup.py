@@ -1,6 +1,7 @@
-"""Keep the garbage collector out of the way while modules load."""
+"""How the process starts: quickly, and able to be stopped."""
 
 import gc
+import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -14,3 +15,9 @@ def mostly_imports() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+
+
+def stay_stoppable() -> None:
+    """A script's background job ignores SIGINT, and Dagster would copy that to SIGTERM."""
+    if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -7,6 +7,7 @@ import typer
 
 from sap_assets.cli.options import DatasetNames, JsonFlag, datasets_of, project_of
 from sap_assets.cli.output import print_json, print_table, warn
+from sap_assets.cli.startup import stay_stoppable
 from sap_assets.config import Dataset
 from sap_assets.errors import SapAssetsError
 
@@ -50,6 +51,7 @@ def _run(
 ) -> None:
     project = project_of(context)
     datasets = datasets_of(project, names)
+    stay_stoppable()
 
     from sap_assets.cli.progress import showing_progress
     from sap_assets.defs.launching import open_launcher

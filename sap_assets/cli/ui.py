@@ -13,11 +13,13 @@ import typer
 
 from sap_assets.cli.options import project_of
 from sap_assets.cli.output import say
+from sap_assets.cli.startup import stay_stoppable
 from sap_assets.config import Project
 from sap_assets.config.loading import PATH_VARIABLE
 from sap_assets.errors import ConfigError
 
 _SHUTDOWN_SECONDS = 30
+_STOPS = [stop for stop in signal.Signals if stop.name in ("SIGTERM", "SIGHUP")]
 
 
 def ui(
@@ -61,9 +63,12 @@ def _run_dagster(project: Project, home: Path, port: int) -> int:
     command += ["--module-name", "sap_assets.definitions", "--log-level", "warning"]
     command += ["--working-directory", str(project.path.parent)]
     environment = os.environ | {"DAGSTER_HOME": str(home), PATH_VARIABLE: str(project.path)}
+    stay_stoppable()
     # Started beside the .env, Dagster would let that file override exported variables.
     with subprocess.Popen(command, env=environment, cwd=project.data_dir) as dagster:
-        signal.signal(signal.SIGTERM, lambda *_: dagster.terminate())
+        for stop in _STOPS:
+            if signal.getsignal(stop) is not signal.SIG_IGN:  # As under nohup.
+                signal.signal(stop, lambda *_: dagster.terminate())
         try:
             return int(dagster.wait() != 0)
         except KeyboardInterrupt:

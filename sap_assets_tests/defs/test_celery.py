@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 
 import dagster as dg
 import psutil
@@ -21,7 +21,14 @@ from sap_assets.errors import SapAssetsError
 from sap_assets.stages.embeddings import embed_part
 from sap_assets_tests.support.outside import ROOT
 from sap_assets_tests.support.project import ITEM_RECIPE, Site
-from sap_assets_tests.support.servers import PASSWORD, STATE_URL, free_port, run_sql, wait_for
+from sap_assets_tests.support.servers import (
+    PASSWORD,
+    STATE_URL,
+    free_port,
+    kill_with_children,
+    run_sql,
+    wait_for,
+)
 from sap_assets_tests.support.standin import ITEMS, Raw, Standin, items, standin
 from sap_assets_tests.support.webhook import webhook
 
@@ -89,14 +96,7 @@ def started(command, **options):
         try:
             yield process
         finally:
-            kill(process)
-
-
-def kill(process):
-    with suppress(psutil.NoSuchProcess):
-        for member in (process, *process.children(recursive=True)):
-            with suppress(psutil.NoSuchProcess):
-                member.kill()
+            kill_with_children(process.pid)
 
 
 @contextmanager
@@ -159,7 +159,7 @@ def test_a_killed_worker_costs_no_finished_batch(deployed, postgresql_url, monke
                 assert summary_of(other)["documents"] == 2
             time.sleep(max(0, long_enough - time.monotonic()))
 
-            kill(victim)
+            kill_with_children(victim.pid)
             gate.close()
             summary = summary_of(sync)
 

@@ -1,17 +1,17 @@
 """`sap-assets ui` for real: Dagster's webserver and daemon, and a browser."""
 
+import signal
 import subprocess
 import time
 from contextlib import contextmanager, suppress
 
 import dagster as dg
 import httpx
-import psutil
 from playwright.sync_api import expect, sync_playwright
 
 from sap_assets_tests.support.dagster import deployment
 from sap_assets_tests.support.outside import program
-from sap_assets_tests.support.servers import free_port
+from sap_assets_tests.support.servers import free_port, kill_with_children
 from sap_assets_tests.support.standin import Raw
 from sap_assets_tests.support.webhook import ALERTS, webhook
 
@@ -33,18 +33,21 @@ def answers(url):
 
 
 @contextmanager
-def running_ui(site):
+def running_ui(site, stop_signal=None):
     port = free_port()
-    with subprocess.Popen(site.command("ui", "--port", port)) as ui:
+    # As a script's background job, which ignores SIGINT.
+    command = ["sh", "-c", 'trap "" INT; exec "$@"', "sh", *site.command("ui", "--port", port)]
+    with subprocess.Popen(command) as ui:
         try:
             eventually(lambda: ui.poll() is not None or answers(f"http://127.0.0.1:{port}"))
             assert ui.poll() is None
             yield f"http://127.0.0.1:{port}"
+            if stop_signal:
+                ui.send_signal(stop_signal)
+                assert ui.wait(PATIENCE_SECONDS) == 0
+                assert not answers(f"http://127.0.0.1:{port}")
         finally:
-            for process in psutil.Process(ui.pid).children(recursive=True):
-                with suppress(psutil.NoSuchProcess):
-                    process.kill()
-            ui.kill()
+            kill_with_children(ui.pid)
 
 
 def test_with_the_daemon_an_edit_becomes_searchable_past_a_failure_and_a_check_alerts(
@@ -59,7 +62,7 @@ def test_with_the_daemon_an_edit_becomes_searchable_past_a_failure_and_a_check_a
     # The exported variable must win, as it does for every other verb.
     site.path.with_name(".env").write_text("ALERT_WEBHOOK=outdated", encoding="utf-8")
 
-    with webhook(monkeypatch) as hook, running_ui(site), deployment(site) as dagster:
+    with webhook(monkeypatch) as hook, running_ui(site, signal.SIGHUP), deployment(site) as dagster:
         eventually(lambda: len(hook.alerts) == 2)
         assert site.search("zeppelin")[0].title == "Zeppelin"
         retried, failed = dagster.instance.get_run_records()
