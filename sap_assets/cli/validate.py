@@ -25,9 +25,11 @@ def validate(
 
     Unless datasets are named, it checks [rap] and [scale] too.
     """
+    from sap_assets.defs.launching import require_loadable
     from sap_assets.state.refusals import Attempt
 
     project, attempt, exit_statuses = project_of(context), Attempt(), [0]
+    require_loadable(project)
 
     def result_of(subject: str, check: Callable[[], _Found]) -> dict[str, Any]:
         try:

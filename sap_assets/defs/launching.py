@@ -109,7 +109,7 @@ def open_launcher(project: Project) -> Iterator[Launcher]:
             # Two processes that both create Dagster's tables would trip over each other.
             with state.lock("dagster_home"):
                 instance = dg.DagsterInstance.local_temp(str(home), overrides=_NO_CAPTURE)
-            with instance:
+            with instance, _explaining_definitions():
                 yield Launcher(project, state, instance)
         except sa.exc.DBAPIError as error:
             cause = str(error.orig).partition("\n")[0]
@@ -117,5 +117,16 @@ def open_launcher(project: Project) -> Iterator[Launcher]:
                 f"Dagster's run storage failed: {cause}. Finished work is kept. "
                 f"Check the free space and permissions of {home}, then run this again."
             ) from None
-        except dg.DagsterInvalidDefinitionError as error:
-            raise ConfigError(f"Dagster refuses the configuration: {error}") from None
+
+
+def require_loadable(project: Project) -> None:
+    with _explaining_definitions():
+        dg.Definitions.validate_loadable(assemble(project, standalone=True))
+
+
+@contextmanager
+def _explaining_definitions() -> Iterator[None]:
+    try:
+        yield
+    except dg.DagsterInvalidDefinitionError as error:
+        raise ConfigError(f"Dagster refuses the configuration: {error}") from None

@@ -31,3 +31,8 @@ def test_validate_asks_the_qdrant_server_whether_the_collection_is_free(
     Site(tmp_path / "production").with_items(sap, tables=vector).sync()
 
     assert "not built from this state database" in site.cli("validate").err
+
+
+def test_validate_refuses_what_dagster_would(sap, site):
+    finished = site.with_items(sap, dataset='cron = "0 2 30 2 *"').cli("validate")
+    assert (finished.status, "0 2 30 2 *" in finished.err) == (2, True)
