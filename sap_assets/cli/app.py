@@ -10,7 +10,7 @@ import stamina
 import typer
 
 from sap_assets.cli import rap, search, setup, standin, stored, sync, ui, validate
-from sap_assets.cli.output import warn
+from sap_assets.cli.output import say, warn
 from sap_assets.errors import ConfigError, SapAssetsError
 
 app = typer.Typer(
@@ -41,6 +41,14 @@ app.add_typer(rap.app, name="rap")
 app.add_typer(standin.app, name="standin")
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        say(f"sap-assets {version('sap-assets')}")
+        raise typer.Exit
+
+
 @app.callback()
 def _options(
     context: typer.Context,
@@ -51,6 +59,9 @@ def _options(
     trace: Annotated[
         bool,
         typer.Option("--trace", help="Show each request to SAP and its answer, secrets hidden."),
+    ] = False,
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
     ] = False,
 ) -> None:
     context.obj = config

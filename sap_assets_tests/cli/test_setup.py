@@ -128,3 +128,8 @@ def test_an_argument_from_a_script_saved_as_latin_1_is_refused_by_its_cause(demo
     name = "Name=Müller".encode("latin-1").decode("utf-8", "surrogateescape")
     finished = demo.cli("standin", "edit", "Products", "HT-1000", name)
     assert (finished.status, "not UTF-8" in finished.err) == (2, True)
+
+
+def test_version_is_the_packages(site):
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    assert site.cli("--version").out == f"sap-assets {project['version']}\n"
