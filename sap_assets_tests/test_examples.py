@@ -6,6 +6,7 @@ import sys
 import dagster as dg
 import pytest
 
+from sap_assets import build_definitions
 from sap_assets_tests.support.hana import running_hana
 from sap_assets_tests.support.outside import ROOT, shared
 from sap_assets_tests.support.project import Site
@@ -22,6 +23,13 @@ def example(tmp_path):
 def python(*arguments, **options):
     command = [sys.executable, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, encoding="utf-8", **options)
+
+
+@pytest.mark.parametrize(
+    "path", sorted(EXAMPLES.glob("*/sap_assets.toml")), ids=lambda path: path.parent.name
+)
+def test_each_configuration_loads_in_dagster(path):
+    dg.Definitions.validate_loadable(build_definitions(path))
 
 
 def test_the_s4hana_example_fits_saps_own_metadata(example, sap, monkeypatch):

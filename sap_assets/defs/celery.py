@@ -1,5 +1,6 @@
 """Hand a run's steps to Celery's workers. Imported only under [scale]."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 from urllib.parse import urlsplit
@@ -18,6 +19,9 @@ except ImportError:
     raise ConfigError('[scale] needs the scale extra. Run: pip install ".[scale]"') from None
 
 _ANSWER_SECONDS = 10
+
+# dagster-celery defines the same task anew for each step that it sends.
+warnings.filterwarnings("ignore", "Task name 'execute_plan' is already registered")
 
 
 class _Coordinator(CeleryExecutor):
