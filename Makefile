@@ -4,6 +4,13 @@ BIN := .venv/bin
 DATA ?= ../shared/data
 PARTS ?= peer large
 
+EXTRAS := dev,scale
+# pip would compile on one core. A file that does not compile is one that nothing imports.
+define install
+	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable $(1)
+	@$(BIN)/python -W ignore -m compileall -qq -j0 .venv/lib || true
+endef
+
 .PHONY: demo test lint bench kill-test try-wheel
 
 demo: .venv/installed
@@ -37,14 +44,15 @@ try-wheel: .venv/installed-dev
 kill-test: .venv/installed-dev
 	$(BIN)/python -m benchmarks.kill_test
 
+# The pip that comes with Python 3.11 takes twice as long to install all this.
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit("Python 3.11 or newer is needed: make PYTHON=python3.12" if sys.version_info < (3, 11) else 0)'
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv --upgrade-deps .venv
 
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+	$(call install,.)
 	touch $@
 
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,scale]"
+	$(call install,".[$(EXTRAS)]")
 	touch $@ .venv/installed
