@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 
@@ -32,6 +33,12 @@ SLOWEST = ("test_unattended", "test_celery", "test_any_history", "test_ranking_q
 def pytest_collection_modifyitems(items):
     """The long files start first, so that no process is left alone with one at the end."""
     items.sort(key=lambda item: item.path.stem not in SLOWEST)
+
+
+def pytest_collection_finish():
+    """By now Dagster and the like are loaded, and each collection of garbage would scan them."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(autouse=True)

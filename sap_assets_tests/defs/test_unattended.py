@@ -2,7 +2,6 @@
 
 import signal
 import subprocess
-import time
 from contextlib import contextmanager, suppress
 
 import dagster as dg
@@ -11,7 +10,8 @@ from playwright.sync_api import expect, sync_playwright
 
 from sap_assets_tests.support.dagster import deployment
 from sap_assets_tests.support.outside import program
-from sap_assets_tests.support.servers import free_port, kill_with_children
+from sap_assets_tests.support.raw_odata import get
+from sap_assets_tests.support.servers import free_port, kill_with_children, wait_for
 from sap_assets_tests.support.standin import Raw
 from sap_assets_tests.support.webhook import ALERTS, webhook
 
@@ -21,15 +21,12 @@ NEVER = 'cron = "0 0 29 2 *"'
 
 
 def eventually(condition):
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while not condition():
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.5)
+    wait_for(condition, PATIENCE_SECONDS)
 
 
 def answers(url):
     with suppress(httpx.TransportError):
-        return httpx.get(f"{url}/server_info", trust_env=False).is_success
+        return get(f"{url}/server_info").is_success
 
 
 @contextmanager

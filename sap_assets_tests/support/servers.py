@@ -100,10 +100,11 @@ def kill_with_children(pid):
 
 def wait_for(condition, seconds=120):
     """The condition's first true value. The limit is there only to end a test that hangs."""
-    deadline = time.monotonic() + seconds
+    deadline, pause = time.monotonic() + seconds, 0.02
     while not (value := condition()):
         assert time.monotonic() < deadline, f"still waiting after {seconds} seconds"
-        time.sleep(0.05)
+        # Asking often would take the cores from the servers that we wait for.
+        time.sleep(pause := min(pause * 1.5, 0.5))
     return value
 
 
