@@ -18,6 +18,7 @@ from sap_assets.standin.rap import AGENT, ENTITY_SET, ROOT, RapStandin
 from sap_assets.standin.rap.orders import blocked_order, open_orders
 from sap_assets.standin.serving import serve
 from sap_assets.state.database import State
+from sap_assets_tests.support.project import Finished
 
 RAP_TABLE = {
     "system": "s4",
@@ -36,17 +37,6 @@ RAP_TABLE = {
     "actions": ["releaseBlock", "rejectOrder"],
     "policy": "credit_release",
 }
-
-
-@dataclass
-class Result:
-    status: int
-    out: str
-    err: str
-
-    @property
-    def json(self):
-        return json.loads(self.out)
 
 
 @dataclass
@@ -210,4 +200,4 @@ def run_cli(*arguments, stdin="", env=None):
             status = stop.code or 0
         finally:
             trace.setLevel(level)
-    return Result(status, out.getvalue(), err.getvalue())
+    return Finished(status, out.getvalue(), err.getvalue())
