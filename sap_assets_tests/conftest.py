@@ -1,10 +1,10 @@
 import gc
 import os
-import signal
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from sap_assets.cli.startup import stay_stoppable
 from sap_assets_tests.support.project import Site
 from sap_assets_tests.support.servers import (  # noqa: F401
     postgresql_server,
@@ -15,8 +15,8 @@ from sap_assets_tests.support.servers import (  # noqa: F401
 from sap_assets_tests.support.standin import ITEMS, items, standin
 
 os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
-# A background job ignores SIGINT. Dagster copies that to SIGTERM, and our servers would inherit it.
-signal.signal(signal.SIGINT, signal.default_int_handler)
+# The servers that tests start would inherit an ignored signal.
+stay_stoppable()
 
 settings.register_profile(
     "seeded",

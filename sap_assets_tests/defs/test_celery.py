@@ -10,7 +10,6 @@ import time
 from contextlib import ExitStack, contextmanager
 
 import dagster as dg
-import psutil
 import pytest
 
 from sap_assets.config import load_project
@@ -27,6 +26,7 @@ from sap_assets_tests.support.servers import (
     free_port,
     kill_with_children,
     run_sql,
+    started,
     wait_for,
 )
 from sap_assets_tests.support.standin import ITEMS, Raw, Standin, items, standin
@@ -91,15 +91,6 @@ def deployed(tmp_path, monkeypatch, postgresql_url, redis_url):
 
 
 @contextmanager
-def started(command, **options):
-    with psutil.Popen(command, **options) as process:
-        try:
-            yield process
-        finally:
-            kill_with_children(process.pid)
-
-
-@contextmanager
 def workers(site, *names):
     command = [sys.executable, "-m", "celery", "--app", "sap_assets.defs.worker", "worker"]
     with ExitStack() as stack:
@@ -159,7 +150,7 @@ def test_a_killed_worker_costs_no_finished_batch(deployed, postgresql_url, monke
                 assert summary_of(other)["documents"] == 2
             time.sleep(max(0, long_enough - time.monotonic()))
 
-            kill_with_children(victim.pid)
+            kill_with_children(victim)
             gate.close()
             summary = summary_of(sync)
 

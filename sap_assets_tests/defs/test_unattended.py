@@ -1,7 +1,6 @@
 """`sap-assets ui` for real: Dagster's webserver and daemon, and a browser."""
 
 import signal
-import subprocess
 from contextlib import contextmanager, suppress
 
 import dagster as dg
@@ -11,7 +10,7 @@ from playwright.sync_api import expect, sync_playwright
 from sap_assets_tests.support.dagster import deployment
 from sap_assets_tests.support.outside import program
 from sap_assets_tests.support.raw_odata import get
-from sap_assets_tests.support.servers import free_port, kill_with_children, wait_for
+from sap_assets_tests.support.servers import free_port, started, wait_for
 from sap_assets_tests.support.standin import Raw
 from sap_assets_tests.support.webhook import ALERTS, webhook
 
@@ -34,17 +33,15 @@ def running_ui(site, stop_signal=None):
     port = free_port()
     # As a script's background job, which ignores SIGINT.
     command = ["sh", "-c", 'trap "" INT; exec "$@"', "sh", *site.command("ui", "--port", port)]
-    with subprocess.Popen(command) as ui:
-        try:
-            eventually(lambda: ui.poll() is not None or answers(f"http://127.0.0.1:{port}"))
-            assert ui.poll() is None
-            yield f"http://127.0.0.1:{port}"
-            if stop_signal:
-                ui.send_signal(stop_signal)
-                assert ui.wait(PATIENCE_SECONDS) == 0
-                assert not answers(f"http://127.0.0.1:{port}")
-        finally:
-            kill_with_children(ui.pid)
+    url = f"http://127.0.0.1:{port}"
+    with started(command) as ui:
+        eventually(lambda: ui.poll() is not None or answers(url))
+        assert ui.poll() is None
+        yield url
+        if stop_signal:
+            ui.send_signal(stop_signal)
+            assert ui.wait(PATIENCE_SECONDS) == 0
+            assert not answers(url)
 
 
 def test_with_the_daemon_an_edit_becomes_searchable_past_a_failure_and_a_check_alerts(

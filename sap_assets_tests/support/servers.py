@@ -90,9 +90,17 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def kill_with_children(pid):
+@contextmanager
+def started(command, **options):
+    with psutil.Popen(command, **options) as process:
+        try:
+            yield process
+        finally:
+            kill_with_children(process)
+
+
+def kill_with_children(process):
     with suppress(psutil.NoSuchProcess):
-        process = psutil.Process(pid)
         for member in (process, *process.children(recursive=True)):
             with suppress(psutil.NoSuchProcess):
                 member.kill()
