@@ -4,12 +4,9 @@ BIN := .venv/bin
 DATA ?= ../shared/data
 PARTS ?= peer large
 
-EXTRAS := dev,scale
+INSTALL := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable
 # pip would compile on one core. A file that does not compile is one that nothing imports.
-define install
-	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable $(1)
-	@$(BIN)/python -W ignore -m compileall -qq -j0 .venv/lib || true
-endef
+COMPILE := $(BIN)/python -W ignore -m compileall -qq -j0 .venv/lib || true
 
 .PHONY: demo test lint bench kill-test try-wheel
 
@@ -50,9 +47,11 @@ $(BIN)/python:
 	$(PYTHON) -m venv --upgrade-deps .venv
 
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/python
-	$(call install,.)
+	$(INSTALL) .
+	@$(COMPILE)
 	touch $@
 
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(call install,".[$(EXTRAS)]")
+	$(INSTALL) ".[dev,scale]"
+	@$(COMPILE)
 	touch $@ .venv/installed
