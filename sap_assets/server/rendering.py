@@ -1,0 +1,73 @@
+"""Turn a template into a page, in the browser's language and with every value escaped."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import jinja2
+from starlette.requests import Request
+from starlette.responses import HTMLResponse
+
+from sap_assets.server.language import Language, language_of, translations
+
+STATIC = Path(__file__).with_name("static")
+TEMPLATES = Path(__file__).with_name("templates")
+
+
+@dataclass(frozen=True)
+class Header:
+    """What the top of a page shows to someone who is signed in: `request.state.header`."""
+
+    user: str | None = None
+    approvals: bool = False
+    change_user_url: str | None = None
+    sign_out_url: str | None = None
+    csrf_token: str = ""
+
+
+def render(
+    request: Request, template: str, /, status_code: int = 200, **context: object
+) -> HTMLResponse:
+    page = _environment(language_of(request)).get_template(template)
+    header = getattr(request.state, "header", None)
+    html = page.render(request=request, header=header, **context)
+    return HTMLResponse(html, status_code, {"Vary": "Accept-Language", "Cache-Control": "no-store"})
+
+
+def render_message(
+    request: Request,
+    status_code: int,
+    title: str,
+    advice: str,
+    link: tuple[str, str] | None = None,
+) -> HTMLResponse:
+    """Render a page that says what happened and what to do. `link` is a label and an address."""
+    return render(request, "message.html", status_code, title=title, advice=advice, link=link)
+
+
+@cache
+def _static_url(name: str) -> str:
+    """Give a static file's address, which changes with its content so that no cache is stale."""
+    return f"/static/{name}?v={hashlib.sha256((STATIC / name).read_bytes()).hexdigest()[:8]}"
+
+
+@cache
+def _environment(language: Language) -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(TEMPLATES),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        extensions=["jinja2.ext.i18n"],
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    install = environment.install_gettext_translations  # type: ignore[attr-defined]
+    install(translations(language.code), newstyle=True)
+    environment.policies["ext.i18n.trimmed"] = True
+    environment.globals.update(language=language, static_url=_static_url)
+    environment.filters.update(
+        number=language.number, day=language.day, moment=language.moment, ago=language.ago
+    )
+    return environment
