@@ -15,6 +15,7 @@ from sap_assets.state.tombstones import (
     tombstone_downstream,
     tombstone_records,
 )
+from sap_assets.state.totals import forget_totals
 from sap_assets.state.vectors import collect_vectors
 
 
@@ -46,3 +47,4 @@ class ForgottenRows(NamedTuple):
         for batch in in_batches(self.held + self.deleted):
             blank_tombstones(db, dataset, entity_set, chunks.c.record_id.in_(batch))
         collect_vectors(db, dataset)
+        forget_totals(db, dataset)

@@ -101,6 +101,11 @@ class Outcome:
     facts: dict[str, str] = field(default_factory=dict)
     notices: list[str] = field(default_factory=list)
 
+    @property
+    def growth(self) -> int:
+        """The rows added, less those deleted."""
+        return self.counts["added"] - self.counts["deleted"]
+
     @classmethod
     def counting(cls, *names: str) -> "Outcome":
         """An outcome with each of these counts at zero."""
