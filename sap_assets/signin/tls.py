@@ -1,5 +1,6 @@
 """Whom we trust in a TLS handshake, and the client certificate that we present in it."""
 
+import re
 import ssl
 from collections.abc import Mapping
 from contextlib import suppress
@@ -12,6 +13,8 @@ from sap_assets.config.sign_in import CertificateSettings, SignInSettings
 from sap_assets.errors import ConfigError
 from sap_assets.signin.method import Method, encoded, secret_in
 
+_CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[\sA-Za-z0-9+/=]+-----END CERTIFICATE-----")
+
 
 def trusting(ca_file: Path | None) -> ssl.SSLContext:
     """A context that trusts the public authorities, and those in the file."""
@@ -20,10 +23,25 @@ def trusting(ca_file: Path | None) -> ssl.SSLContext:
         if ca_file:
             context.load_verify_locations(ca_file)
     except OSError:
-        raise ConfigError(
-            f"ca_file {ca_file} cannot be read. It must hold certificates in PEM form."
-        ) from None
+        raise _unreadable(ca_file) from None
     return context
+
+
+def certificates_in(ca_file: Path) -> str:
+    """The file's certificates in PEM form, without any comments or keys around them."""
+    try:
+        certificates = _CERTIFICATE.findall(ca_file.read_text("ascii", errors="ignore"))
+    except FileNotFoundError:
+        raise ConfigError(f"ca_file {ca_file} does not exist. Correct the path.") from None
+    except OSError:
+        raise _unreadable(ca_file) from None
+    if not certificates:
+        raise _unreadable(ca_file)
+    return "\n".join([*certificates, ""])
+
+
+def _unreadable(ca_file: Path | None) -> ConfigError:
+    return ConfigError(f"ca_file {ca_file} cannot be read. It must hold certificates in PEM form.")
 
 
 def tls_cause(error: BaseException | None) -> ssl.SSLError | None:

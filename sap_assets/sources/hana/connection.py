@@ -13,6 +13,7 @@ import stamina
 from sap_assets.background import in_background
 from sap_assets.config import HanaSystem, read_secret
 from sap_assets.errors import ConfigError, SapAssetsError, SignInRefused, TransientError
+from sap_assets.signin.tls import certificates_in
 from sap_assets.sources.hana.failures import Stage, UnreadableValue, translate
 from sap_assets.sources.hana.statement import Sql, without_literals
 from sap_assets.sources.languages import ISO_BY_SAP_KEY, two_letter_code
@@ -206,12 +207,10 @@ class HanaClient:
     def _settings(self) -> dict[str, object]:
         """Build the arguments for the driver's `connect`."""
         system = self.system
-        if system.ca_file and not system.ca_file.is_file():
-            # The driver would report it as a bad certificate.
-            raise ConfigError(f"ca_file {system.ca_file} does not exist. Correct the path.")
         password = read_secret(system.password_env, "the HANA password", self._secrets)
         optional = {
-            "sslTrustStore": system.ca_file,
+            # As text, because on Windows the driver takes a path for the name of a system store.
+            "sslTrustStore": system.ca_file and certificates_in(system.ca_file),
             "sslHostNameInCertificate": system.certificate_hostname,
             "databaseName": system.database,
         }

@@ -5,7 +5,9 @@ import sys
 import threading
 import traceback
 from datetime import UTC, datetime
+from pathlib import Path
 
+import certifi
 import pytest
 from typer.testing import CliRunner
 
@@ -74,6 +76,19 @@ def test_an_untrusted_server_gets_no_password(hana, connect, tmp_path, flaw):
 def test_a_missing_ca_file_is_named(connect, tmp_path):
     with pytest.raises(ConfigError, match=r"nowhere\.pem does not exist"):
         connect(ca_file=tmp_path / "nowhere.pem").rows(DUMMY)
+
+
+def test_a_ca_file_may_be_a_bundle_saved_on_windows(hana, connect, tmp_path):
+    public = Path(certifi.where()).read_text("utf-8")
+    text = f"{public}# Zertifikat für HANA\n{hana.system.ca_file.read_text('utf-8')}"
+    (bundle := tmp_path / "bundle.pem").write_text(text, "utf-8-sig", newline="\r\n")
+    assert connect(ca_file=bundle).rows(DUMMY)
+
+
+def test_a_ca_file_without_a_certificate_is_named(connect, tmp_path):
+    (file := tmp_path / "empty.pem").touch()
+    with pytest.raises(ConfigError, match=r"empty\.pem cannot be read.*PEM"):
+        connect(ca_file=file).rows(DUMMY)
 
 
 def test_an_unset_password_names_its_variable(hana, connect):
