@@ -73,7 +73,7 @@ def _usable_part(toml: dict[str, Any], file: Path, mistake: str) -> UsableSettin
         return None
     kept |= {name: {} for name in sections}
     if isinstance(access := kept.get("access"), dict):
-        kept["systems"] = _named_by(access, "system", sections["systems"])
+        kept["systems"] = _systems_of_access(access, sections["systems"])
     broken = {}
     for name in sections["datasets"]:
         trial = _with_dataset(kept, sections, name)
@@ -130,6 +130,14 @@ def _with_dataset(
 def _named_by(table: dict[str, Any], setting: str, section: dict[str, Any]) -> dict[str, Any]:
     """The part of a section that a table's setting names."""
     return {name: entry for name, entry in section.items() if name == table.get(setting)}
+
+
+def _systems_of_access(access: dict[str, Any], systems: dict[str, Any]) -> dict[str, Any]:
+    """The systems that [access] names, for its grants or for the drill's users."""
+    names = [access.get("system")]
+    with suppress(TypeError, AttributeError):  # Validation says what is wrong with the drill.
+        names += [name for user in access.get("drill", ()) for name in user.get("systems", ())]
+    return {name: system for name, system in systems.items() if name in names}
 
 
 def _scope_keys(recipes: Mapping[str, dict[str, Any]]) -> Iterator[str]:

@@ -4,6 +4,7 @@ import pytest
 
 from sap_assets.config import load_project
 from sap_assets.config.fingerprints import fingerprint
+from sap_assets.config.partial import load_usable_settings
 from sap_assets.errors import ConfigError
 from sap_assets_tests.support.grants import BY_PLANT, plants_of, read
 
@@ -103,3 +104,11 @@ def test_a_change_of_authorization_makes_no_document_out_of_date(site):
     before = load_project(site.write(SETTINGS).path).dataset("items").recipe
     after = load_project(site.replace("M_MATE_WRK", "Z_PLANT").path).dataset("items").recipe
     assert fingerprint(before) == fingerprint(after)
+
+
+def test_a_broken_dataset_spares_the_others_when_the_drill_names_a_system(site):
+    drill = 'drill = [{ user = "ANNA", systems = ["erp"] }]\n[systems.erp]\nkind = "standin"\n'
+    text = SETTINGS.replace("[datasets.items]", f"{drill}[datasets.items]")
+    settings = load_usable_settings(site.write(f'{text}\n[datasets.bad]\nsystem = "erp"').path)
+    assert list(settings.broken) == ["bad"]
+    assert settings.dataset("items").name == "items"
