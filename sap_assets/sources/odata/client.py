@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from sap_assets.errors import SapAssetsError, TransientError
@@ -37,7 +38,7 @@ class Batch:
     conditions: Sequence[str | None] = ()
     top: int | None = None
 
-    @property
+    @cached_property
     def keys(self) -> list[Key]:
         return [row.key for row in self.rows if row.key]
 
