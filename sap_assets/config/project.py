@@ -16,6 +16,7 @@ from sap_assets.config.datasets import DatasetSettings
 from sap_assets.config.rap import RapSettings
 from sap_assets.config.recipes import Recipe, builtin_recipes
 from sap_assets.config.secrets import Secrets
+from sap_assets.config.serve import ServeSettings
 from sap_assets.config.systems import HanaSystem, ODataSystem, System
 from sap_assets.config.urls import HttpUrl, require_tls
 from sap_assets.errors import BadRequest, ConfigError, suggest
@@ -114,6 +115,7 @@ class Project(Table):
     scale: Scale | None = None
     rap: RapSettings | None = None
     access: AccessSettings | None = None
+    serve: ServeSettings = Field(default_factory=ServeSettings)
 
     _path: Path = PrivateAttr()
 

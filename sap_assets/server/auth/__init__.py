@@ -1,0 +1,1 @@
+"""Sign-in to the server: who is asking, by a token, a key or a browser session."""

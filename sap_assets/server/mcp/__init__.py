@@ -1,0 +1,9 @@
+"""The tools for assistants, over the Model Context Protocol."""
+
+from fastapi import FastAPI
+
+from sap_assets.server.service import Service
+
+
+def install(app: FastAPI, service: Service) -> None:
+    """Add this package's routes."""

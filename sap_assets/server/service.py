@@ -1,0 +1,35 @@
+"""What all routes share: the one Searcher, the public URL and the worker threads."""
+
+import asyncio
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractAsyncContextManager
+from functools import partial
+from typing import ParamSpec, TypeVar
+
+from sap_assets.index.search import Searcher
+
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
+
+# More threads only compete for the interpreter. With fewer, one slow call holds up the rest.
+_WORKERS = min(8, max(3, os.cpu_count() or 1))
+
+
+class Service:
+    def __init__(self, searcher: Searcher, url: str) -> None:
+        self.searcher = searcher
+        # As clients reach the server, with no slash at the end.
+        self.url = url
+        # Each is entered when the server starts, and left when it stops.
+        self.lifespans: list[Callable[[], AbstractAsyncContextManager[object]]] = []
+        self._workers = ThreadPoolExecutor(_WORKERS, thread_name_prefix="search")
+
+    async def run(self, work: Callable[_P, _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:
+        """Call the index on a worker thread. Not for calls to SAP, which would hold up searches."""
+        call = partial(work, *args, **kwargs)
+        return await asyncio.get_running_loop().run_in_executor(self._workers, call)
+
+    def close(self) -> None:
+        self._workers.shutdown(cancel_futures=True)
