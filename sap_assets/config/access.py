@@ -33,12 +33,23 @@ class AuthorizationCheck(Table):
     """One authorization object that a user must pass to see a record."""
 
     object: AbapName
-    # The object's field, and the scope whose value it is checked against.
+    """The authorization object, such as `V_VBAK_VKO`."""
     fields: dict[AbapName, str] = Field(default_factory=dict)
+    """The object's fields, each with the scope that it is checked against, such as `{ VKORG =
+    "sales_org" }`. A field that is left out is not checked.
+    """
     constants: dict[AbapName, str] = Field(default_factory=lambda: {"ACTVT": "03"})
+    """Fields that are checked against a fixed value. The default is the activity "display". Write
+    `{}` for an object without an activity.
+    """
     open_if_blank: bool = False
-    # The length of each field whose numbers SAP checks with the zeros that OData leaves out.
+    """A record in which all of `fields` are blank passes this check, as with authorization
+    groups.
+    """
     leading_zeros: dict[AbapName, Annotated[int, Field(ge=1, le=40)]] = Field(default_factory=dict)
+    """The length of each field whose numbers OData sends without the leading zeros that SAP checks,
+    such as `{ KOSTL = 10 }`.
+    """
 
     @model_validator(mode="after")
     def _check_fields(self) -> Self:
@@ -97,27 +108,45 @@ class DrillUser(Table):
     """A test user as whom the scope drill reads from SAP."""
 
     user: _Text
-    # Only the stand-in's users do without one.
+    """The user's name in SAP."""
     password_env: VariableName | None = None
-    # The systems that know this user, and may be sent the password. All, if none is named.
+    """The variable with the user's password. Only a stand-in's users need none."""
     systems: tuple[str, ...] = ()
+    """The systems that know this user, and may be sent the password. By default, all."""
 
 
 class AccessSettings(Table):
+    """Where to read the users' grants, which say what each of them may see."""
+
     kind: Literal["abap", "file"]
+    """`"abap"` reads SAP's authorization tables, and `"file"` a CSV file."""
     system: str | None = None
+    """For `"abap"`: the name of the system that has the tables."""
     service: ServiceRoot | None = None
+    """For `"abap"` over OData: the path of the service that exposes the tables."""
     # pydantic's models have a method called `schema`.
     hana_schema: _Text | None = Field(default=None, alias="schema")
+    """For `"abap"` on HANA: the schema that holds the views of the tables."""
     tables: dict[str, _Text] = Field(default_factory=dict)
+    """For `"abap"`: your names for `USR02`, `USRBF2`, `UST12` and `USREFUS` where they differ, such
+    as `{ USR02 = "ZI_User" }`.
+    """
     file: LocalPath | None = None
+    """For `"file"`: the CSV file, with the columns `user`, `dataset` and one for each scope."""
     cron: Cron = "0 * * * *"
+    """When the grants are read. The default is every hour."""
     timezone: Timezone = "UTC"
+    """The time zone of `cron`. It also decides on which day a user's validity ends, so use
+    SAP's.
+    """
     max_age: Duration = Field(default="26h", gt=timedelta(0), validate_default=True)
+    """How long the grants count after they were last read. After that, users get nothing."""
     keep_log_for: Duration = Field(default="90d", gt=timedelta(0), validate_default=True)
+    """How long the access log keeps an entry."""
     drill: tuple[DrillUser, ...] = ()
-    # About how many records of a dataset one drill asks about.
+    """The test users of the scope drill. Without any, there is no drill."""
     drill_records: int = Field(default=1000, ge=1)
+    """About how many records of each dataset one drill asks SAP about."""
 
     def table(self, name: str) -> str:
         """The entity set or view that holds one of SAP's four tables."""

@@ -11,6 +11,7 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Field,
     ValidationInfo,
     model_validator,
 )
@@ -95,6 +96,7 @@ def _check_timezone(name: str) -> str:
     return name
 
 
+Source = Annotated[str, Field(min_length=1)]
 LocalPath = Annotated[Path, AfterValidator(_resolve_path)]
 VariableName = Annotated[str, AfterValidator(_check_variable_name)]
 Duration = Annotated[timedelta, BeforeValidator(_parse_duration)]

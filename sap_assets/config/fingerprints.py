@@ -5,7 +5,7 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from sap_assets.config import recipes
+from sap_assets.config import recipes, transforms
 from sap_assets.config.base import Table
 from sap_assets.config.project import Chunking, Dataset, Project
 from sap_assets.config.sql_tokens import collapse_whitespace
@@ -18,9 +18,9 @@ _ALWAYS_HASHED: dict[type[Table], str] = {
     "transforms",
     recipes.TextField: "required label",
     recipes.MetadataField: "required scope separator",
-    recipes.MaskTransform: "visible_prefix visible_suffix",
-    recipes.DateTransform: "precision",
-    recipes.MapTransform: "unknown",
+    transforms.MaskTransform: "visible_prefix visible_suffix",
+    transforms.DateTransform: "precision",
+    transforms.MapTransform: "unknown",
 }
 
 

@@ -12,39 +12,60 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from sap_assets.config.access import AuthorizationCheck, check_authorization
-from sap_assets.config.base import Table
+from sap_assets.config.base import Source, Table
+from sap_assets.config.transforms import Transform, lossy_setting
 from sap_assets.errors import suggest
 
 RESERVED_METADATA = ("document_type", "recipe")
 MAX_PATH_DEPTH = 8
 LINK_FIELD = re.compile(r"\{([^{}]+)\}")
 
-Source = Annotated[str, Field(min_length=1)]
 _SourceAlone = BeforeValidator(lambda value: {"source": value} if isinstance(value, str) else value)
 
 
 class RecipeField(Table):
     source: Source
+    """The field's name in SAP, or a path through a navigation, such as `to_Address/CityName`."""
     required: bool = False
+    """Set a row aside, and report it, if this field is empty."""
     markup: bool = True
-    # HANA: the column that holds this ABAP amount's currency, or false for a true amount.
+    """Turn HTML and SAPscript in the value into plain text. With `false` it is kept as SAP
+    sent it.
+    """
     abap_currency: Source | Literal[False] | None = None
+    """HANA: the column with this amount's currency, since ABAP stores every amount with two
+    decimals (1,000 yen as 10.00). Write `false` for a number that needs no correction.
+    """
 
 
 class TextField(RecipeField):
+    """One `Label: value` line of a document's text."""
+
     label: str | None = None
+    """The words before the value. By default, SAP's label, or else the field's name."""
 
 
 class MetadataField(RecipeField):
+    """A value to filter, sort and count by. It is not part of the text."""
+
     key: str
+    """The name by which conditions, filters and results know the value. By default, the last part
+    of `source`.
+    """
     scope: bool = False
+    """This value decides who may see the record. Every question must then name a user, or say which
+    values are allowed.
+    """
     separator: Annotated[str, Field(min_length=1)] | None = None
-    # By default, the type that SAP gives the field.
+    """Split the text into several values at this mark, such as `","`."""
     type: Literal["text", "number", "date"] | None = None
-    # The metadata key that holds this number's currency or unit.
+    """How values are compared and sorted. By default, the type that SAP gives the field."""
     unit: str | None = None
-    # The dataset whose key this field holds.
+    """The metadata key that holds this number's currency or unit, so that sums keep them apart. By
+    default, the field that SAP's annotation names.
+    """
     refers_to: str | None = None
+    """The dataset whose key this field holds. `get` then shows the related records."""
 
     @model_validator(mode="before")
     @classmethod
@@ -63,61 +84,58 @@ class MetadataField(RecipeField):
 
 
 class Exclusion(Table):
+    """A rule that leaves rows out, such as blocked business partners."""
+
     field: Source
+    """The field to compare, as SAP sent it. On a path to several children, one match is enough."""
     equals: bool | int | float | str | date
-
-
-class MaskTransform(Table):
-    field: Source
-    kind: Literal["mask"]
-    visible_prefix: int = Field(default=0, ge=0)
-    visible_suffix: int = Field(default=0, ge=0)
-
-
-class HashTransform(Table):
-    field: Source
-    kind: Literal["sha256"]
-
-
-class DateTransform(Table):
-    field: Source
-    kind: Literal["date"]
-    precision: Literal["day", "month", "year"] = "day"
-
-
-class MapTransform(Table):
-    field: Source
-    kind: Literal["map"]
-    values: dict[str, str]
-    unknown: Literal["error", "redact"] = "error"
-
-
-class CustomTransform(Table):
-    field: Source
-    kind: Literal["custom"]
-    function: Annotated[str, Field(pattern=r"^[\w.]+:\w+$")]
-    version: str | int
-
-
-Transform = Annotated[
-    MaskTransform | HashTransform | DateTransform | MapTransform | CustomTransform,
-    Field(discriminator="kind"),
-]
+    """The value that leaves a row out. `true` also matches `X`, `1`, `Y` and `yes`, and `false`
+    their opposites and an empty value. A date matches that whole day, in UTC.
+    """
 
 
 class Recipe(Table):
+    """Which fields of a row become a document, and how. A field that it does not name is never
+    stored, apart from the key.
+    """
+
     entity_set: str | None = None
+    """The entity set to read, which OData needs. For HANA it names the source in citations, and
+    tells `forget` which datasets hold the same records.
+    """
     document_type: str | None = None
+    """A value for the metadata key `document_type`, which every record has. By default, the
+    recipe's name.
+    """
     key_fields: tuple[Source, ...] = ()
+    """The fields that identify a row, which HANA needs. For OData, the default is the key in
+    `$metadata`.
+    """
     title_fields: tuple[Source, ...] = ()
+    """The fields that are joined into the title. Without any, the title is the entity set and the
+    key.
+    """
     fields: tuple[Annotated[TextField, _SourceAlone], ...] = Field(min_length=1)
+    """The fields that make up the searchable text. A name alone stands for `{ source = "Name"
+    }`.
+    """
     metadata: tuple[Annotated[MetadataField, _SourceAlone], ...] = ()
+    """The fields to filter, sort and count by, and the scopes. A name alone works here too."""
     exclude_when: tuple[Exclusion, ...] = ()
+    """A row that matches any of these rules is left out."""
     transforms: tuple[Transform, ...] = ()
-    # The address of a record in SAP, with key fields in braces.
+    """Changes to values, such as masking, that are made before anything is stored. A field takes at
+    most one.
+    """
     link: str | None = None
+    """The address at which a record opens in SAP, with key fields in braces. Hits and records carry
+    it as `url`.
+    """
     # Excluded from fingerprints: it is applied when a user asks, and changes nothing stored.
     authorization: tuple[AuthorizationCheck, ...] = Field(default=(), exclude=True)
+    """The authorization objects that a user must all pass to see a record. Together they must check
+    every scope.
+    """
 
     @property
     def stored_sources(self) -> list[str]:
@@ -162,7 +180,7 @@ class Recipe(Table):
 
     def blurs(self, source: str) -> bool:
         """Whether a transform can give two values of this field one result."""
-        return any(t.field == source and _lossy_setting(t) for t in self.transforms)
+        return any(t.field == source and lossy_setting(t) for t in self.transforms)
 
     def transforms_any(self, fields: Iterable[str]) -> bool:
         return not {transform.field for transform in self.transforms}.isdisjoint(fields)
@@ -222,7 +240,7 @@ class Recipe(Table):
         """Refuse a transform that could make two values of a scope equal."""
         scoped = {entry.source for entry in self.metadata if entry.scope}
         for transform in self.transforms:
-            if transform.field in scoped and (how := _lossy_setting(transform)):
+            if transform.field in scoped and (how := lossy_setting(transform)):
                 raise ValueError(
                     f"'{transform.field}' is a scope, and {how} can give two of its values one "
                     "text, so that a grant of one would show both. Remove the transform, or use "
@@ -251,16 +269,6 @@ class Recipe(Table):
 def builtin_recipes() -> dict[str, Recipe]:
     text = Path(__file__).with_name("builtin_recipes.toml").read_text(encoding="utf-8")
     return {name: Recipe.model_validate(table) for name, table in tomllib.loads(text).items()}
-
-
-def _lossy_setting(transform: Transform) -> str | None:
-    """Name the setting by which a transform can give two values one result, or return None.
-
-    Values that a map joins explicitly do not count.
-    """
-    if transform.kind == "map":
-        return 'unknown = "redact"' if transform.unknown == "redact" else None
-    return None if transform.kind == "sha256" else f"a {transform.kind} transform"
 
 
 def _refuse_repeats(setting: str, names: Iterable[str]) -> None:

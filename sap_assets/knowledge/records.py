@@ -9,7 +9,7 @@ import orjson
 
 from sap_assets.config import Dataset
 from sap_assets.config.fingerprints import fingerprint
-from sap_assets.config.recipes import Transform
+from sap_assets.config.transforms import Transform
 from sap_assets.errors import ConfigError
 from sap_assets.knowledge import identity
 from sap_assets.knowledge.exclusions import build_matcher

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from sap_assets.config.plugins import load_plugin
-from sap_assets.config.recipes import DateTransform, MapTransform, MaskTransform, Transform
+from sap_assets.config.transforms import DateTransform, MapTransform, MaskTransform, Transform
 from sap_assets.knowledge.fields import as_text
 from sap_assets.sources.base import Scalar
 
