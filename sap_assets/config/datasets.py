@@ -12,6 +12,7 @@ from sap_assets.config.systems import ServiceRoot
 class DatasetSettings(Table):
     system: str
     recipe: str
+    description: Annotated[str, Field(max_length=1000)] | None = None
     service: ServiceRoot | None = None
     filter: str | None = None
     statement: str | None = None

@@ -9,6 +9,7 @@ from pathlib import Path
 from sap_assets.access.by_user import UserAccess
 from sap_assets.config import Project
 from sap_assets.config.fingerprints import fingerprints_of
+from sap_assets.index.common_values import CommonValueCache
 from sap_assets.state.access_log import AccessLog
 from sap_assets.state.database import State
 from sap_assets.state.progress import Generation, StoreAddress
@@ -30,6 +31,7 @@ class OpenIndex:
         self.state = self._open.enter_context(State(project))
         # Every search asks the same few things, and between syncs gets the same answers.
         self.cache = self._open.enter_context(closing(QueryCache(self.state.engine)))
+        self.common_values = CommonValueCache()
         self.users = UserAccess(project, self.state)
         self.access_log = self._open.enter_context(AccessLog(project, self.state))
         self._inode = self._database_inode()

@@ -28,7 +28,7 @@ class Hits(list[Hit]):
     @property
     def skipped(self) -> dict[str, str]:
         """The datasets that were not searched, each with the reason."""
-        return _reasons(self.errors)
+        return skip_reasons(self.errors)
 
     def to_json(self) -> dict[str, Any]:
         return {"hits": [hit.to_json() for hit in self], "skipped": self.skipped}
@@ -175,7 +175,7 @@ class RecordDetails:
     @property
     def skipped(self) -> dict[str, str]:
         """The datasets in which related records were not looked for, each with the reason."""
-        return _reasons(self.errors)
+        return skip_reasons(self.errors)
 
     def to_json(self) -> dict[str, Any]:
         related = [each.to_json() for each in self.related]
@@ -195,7 +195,7 @@ def _if_any(skipped: Mapping[str, str]) -> dict[str, Any]:
     return {"skipped": dict(skipped)} if skipped else {}
 
 
-def _reasons(errors: Mapping[str, SapAssetsError]) -> dict[str, str]:
+def skip_reasons(errors: Mapping[str, SapAssetsError]) -> dict[str, str]:
     """Each error as words that follow its dataset's name. A sync is not the caller's to run."""
     reasons = {}
     for name, error in errors.items():

@@ -12,6 +12,7 @@ from sap_assets.access.permitted import Access
 from sap_assets.access.scopes import Filters
 from sap_assets.config import Project
 from sap_assets.errors import BadRequest, suggest
+from sap_assets.index.catalog import Catalog, describe_datasets
 from sap_assets.index.counting import count_documents
 from sap_assets.index.hits import Citation, Hit
 from sap_assets.index.listing import list_documents
@@ -170,6 +171,23 @@ class Searcher:
             details = get_record(request.index, settings, request.caller, named, key, limit)
             request.log([details.record, *(r for each in details.related for r in each.records)])
             return details
+
+    def datasets(
+        self,
+        dataset: str | Sequence[str] | None = None,
+        *,
+        common_values: int = 0,
+        user: str | None = None,
+        filters: Filters | None = None,
+        all_scopes: bool = False,
+    ) -> Catalog:
+        """Describe the datasets that this caller can ask. The others are listed in `skipped`.
+
+        Each text key gets up to `common_values` of its most frequent values, counted over the
+        records that the caller may see.
+        """
+        with self._request("datasets", user, filters, all_scopes) as request:
+            return describe_datasets(request, dataset, common_values)
 
     def _request(
         self, call: str, user: str | None, filters: Filters | None, all_scopes: bool

@@ -1,9 +1,10 @@
-"""The address at which a record opens in SAP."""
+"""The addresses of a record: in SAP, and on our own record page."""
 
 from collections.abc import Mapping
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 from sap_assets.config.recipes import LINK_FIELD, Recipe
+from sap_assets.index.hits import Citation
 from sap_assets.knowledge.fields import as_text
 
 
@@ -15,3 +16,9 @@ def record_url(recipe: Recipe, key: Mapping[str, object]) -> str | None:
     if not recipe.link or recipe.transforms_any(key) or not {*recipe.link_fields} <= {*key}:
         return None
     return LINK_FIELD.sub(lambda field: quote(as_text(key[field[1]]), safe=""), recipe.link)
+
+
+def record_path(citation: Citation) -> str:
+    """The path of the record's page on our server, such as /records/orders?SalesOrder=4711."""
+    key = {field: as_text(value) for field, value in citation.key.items()}
+    return f"/records/{quote(citation.dataset, safe='')}?{urlencode(key, quote_via=quote)}"
