@@ -14,13 +14,15 @@ app = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
 
 @app.callback()
 def _access() -> None:
-    """See who may see what, prove it, and see who did."""
+    """Show and test what each user may see."""
 
 
 @app.command()
 def show(
     context: typer.Context,
-    user: Annotated[str, typer.Argument(metavar="USER", help="Their name in SAP or in the file.")],
+    user: Annotated[
+        str, typer.Argument(metavar="USER", help="The user's name in SAP, or in the grants file.")
+    ],
     as_json: JsonFlag = False,
 ) -> None:
     """Say what a user may see, and which authorization gives it."""

@@ -14,16 +14,28 @@ def drill(
     context: typer.Context,
     replace: Annotated[
         list[str] | None,
-        typer.Option(metavar="USER", help="Ask the drill users about a former one's leaks."),
+        typer.Option(
+            metavar="USER",
+            help="This drill user has been removed: test their leaks with the present ones.",
+        ),
     ] = None,
     corrected_in_sap: Annotated[
         list[str] | None,
-        typer.Option(metavar="USER", help="Vouch that this user's leak was a fault in SAP."),
+        typer.Option(
+            metavar="USER",
+            help="Confirm that this user's leak was a fault in SAP, and is corrected there.",
+        ),
     ] = None,
     retry_sign_in: RetrySignInFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Compare what the drill users would get with what SAP shows them. A leak closes a dataset."""
+    """Test the access rules against SAP.
+
+    Signs in as each test user under [access], and compares the records that SAP shows them with
+    those that they would get here. A leak closes the dataset to users.
+
+    Exits 1 on a leak, or if a comparison could not be made.
+    """
     from sap_assets.operations.scope_drill.report import COLUMNS
     from sap_assets.operations.scope_drill.run import run_drill
 
@@ -53,16 +65,31 @@ def drill(
 
 def log(
     context: typer.Context,
-    dataset: Annotated[str | None, typer.Argument(metavar="[DATASET]")] = None,
-    key: Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...")] = None,
-    user: Annotated[str | None, typer.Option(metavar="NAME", help="Only this user.")] = None,
-    document: Annotated[
-        list[str] | None, typer.Option(metavar="ID", help="Only calls that gave this document.")
+    dataset: Annotated[
+        str | None,
+        typer.Argument(metavar="DATASET", help="The dataset of the record to ask about."),
     ] = None,
-    limit: Annotated[int, typer.Option(min=1, max=10**9, help="The most calls to show.")] = 100,
+    key: Annotated[
+        list[str] | None, typer.Argument(metavar="KEY=VALUE", help="That record's key.")
+    ] = None,
+    user: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Show only this user's calls.")
+    ] = None,
+    document: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="ID", help="Show only calls that returned this document_id. Repeatable."
+        ),
+    ] = None,
+    limit: Annotated[
+        int, typer.Option(min=1, max=10**9, metavar="N", help="The most calls to show.")
+    ] = 100,
     as_json: JsonFlag = False,
 ) -> None:
-    """Show who got which documents, newest first. Name a record to see who got that one."""
+    """Show who got which records, newest first.
+
+    Name a record to see who got that one.
+    """
     from sap_assets.access.grants import user_key
     from sap_assets.operations.typed_keys import document_ids_of
     from sap_assets.state.access_log import AccessLog

@@ -34,13 +34,23 @@ def list_records(
     dataset: DatasetName,
     conditions: Conditions = None,
     order_by: Annotated[
-        str | None, typer.Option(metavar="KEY", help="Write --order-by=-KEY for descending.")
+        str | None,
+        typer.Option(
+            metavar="KEY", help="Sort by this metadata key. Write --order-by=-KEY for descending."
+        ),
     ] = None,
     limit: Annotated[
-        int | None, typer.Option(metavar="N", help="Up to 1,000. Else 20, or all with --csv.")
+        int | None,
+        typer.Option(
+            metavar="N",
+            help="The number of records, up to 1,000. By default 20, or all with --csv.",
+        ),
     ] = None,
     after: Annotated[
-        str | None, typer.Option(metavar="CURSOR", help="Go on after an earlier page.")
+        str | None,
+        typer.Option(
+            metavar="CURSOR", help="Get the next page, with the cursor that the last one printed."
+        ),
     ] = None,
     user: AsUser = None,
     filters: FilterPairs = None,
@@ -48,7 +58,10 @@ def list_records(
     as_json: JsonFlag = False,
     as_csv: CsvFlag = False,
 ) -> None:
-    """List the records that meet exact conditions, in order."""
+    """List the records that meet conditions.
+
+    Unlike a search, it covers every record that may be seen, and gives their total.
+    """
     from sap_assets.index.search import MAX_LIMIT, PAGE_SIZE, Searcher
 
     _require_one_format(as_json, as_csv)
@@ -75,11 +88,19 @@ def count(
     conditions: Conditions = None,
     by: Annotated[
         list[str] | None,
-        typer.Option(metavar="KEY", help="Group by it, or by KEY:month or KEY:year. Repeatable."),
+        typer.Option(
+            metavar="KEY",
+            help="Group by this metadata key. A date also takes KEY:day, KEY:month and KEY:year. "
+            "Repeatable.",
+        ),
     ] = None,
     summed: Annotated[
         list[str] | None,
-        typer.Option("--sum", metavar="KEY", help="Add it up, for each currency or unit."),
+        typer.Option(
+            "--sum",
+            metavar="KEY",
+            help="Add up this metadata key, apart for each currency or unit.",
+        ),
     ] = None,
     user: AsUser = None,
     filters: FilterPairs = None,
@@ -87,7 +108,7 @@ def count(
     as_json: JsonFlag = False,
     as_csv: CsvFlag = False,
 ) -> None:
-    """Count the records that meet exact conditions, and add up amounts."""
+    """Count records, and add up their amounts."""
     from sap_assets.index.search import Searcher
 
     _require_one_format(as_json, as_csv)
@@ -114,10 +135,17 @@ def get(
     context: typer.Context,
     dataset: DatasetName,
     key: Annotated[
-        list[str], typer.Argument(metavar="KEY=VALUE...", help="The key, as citations show it.")
+        list[str],
+        typer.Argument(
+            metavar="KEY=VALUE",
+            help="The record's key, as citations show it. Leading zeros are optional.",
+        ),
     ],
     limit: Annotated[
-        int, typer.Option(metavar="N", help="Related records for each link, up to 1,000.")
+        int,
+        typer.Option(
+            metavar="N", help="The most related records to show of each kind, up to 1,000."
+        ),
     ] = 20,
     user: AsUser = None,
     filters: FilterPairs = None,
@@ -125,7 +153,10 @@ def get(
     as_json: JsonFlag = False,
     as_csv: CsvFlag = False,
 ) -> None:
-    """Show one whole record, with the records that are related to it."""
+    """Show one whole record, and those related to it.
+
+    Exits 1 if the record is missing or hidden, without saying which.
+    """
     from sap_assets.index.search import Searcher
 
     _require_one_format(as_json, as_csv)

@@ -8,11 +8,16 @@ import typer
 from sap_assets.cli.options import JsonFlag, project_of
 from sap_assets.cli.output import print_json, say, warn
 
-File = Annotated[Path, typer.Argument(metavar="FILE")]
+File = Annotated[
+    Path, typer.Argument(metavar="FILE", help="The backup file, such as sap-assets.zip.")
+]
 
 
 def backup(context: typer.Context, file: File, as_json: JsonFlag = False) -> None:
-    """Save all that cannot be rebuilt in one private file. A sync may be running."""
+    """Save the stored data in one file.
+
+    A sync may be running. The file is not encrypted, and only your user can read it.
+    """
     from sap_assets.operations.backup import back_up
 
     records = back_up(project_of(context), file)
@@ -30,7 +35,12 @@ def restore(
     ] = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Bring a backup back, into SQLite or PostgreSQL. Forgotten records stay out."""
+    """Restore a backup, into SQLite or PostgreSQL.
+
+    It needs neither SAP nor the model. Forgotten records stay out.
+
+    Exits 1 if the data is restored but an index could not be rebuilt.
+    """
     from sap_assets.operations import restore as restoring
 
     done = restoring.restore(project_of(context), file, overwrite=overwrite, announce=warn)

@@ -19,7 +19,11 @@ def checkpoint(
     ] = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Show where each dataset stands. It lists failures, rejected rows and what is due too."""
+    """Show the status of each dataset.
+
+    That is its last sync and last failure, its counts, rows that were set aside, held deletions, a
+    paused sign-in and unfinished erasures.
+    """
     from sap_assets.erasure.status import project_erasures_due
     from sap_assets.operations import status
     from sap_assets.operations.grants import GrantsStatus

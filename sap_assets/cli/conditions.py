@@ -12,21 +12,30 @@ FilterPairs = Annotated[
     typer.Option(
         "--filter",
         metavar="KEY=VALUE",
-        help="What may be seen. One key repeated means any of; different keys mean all of.",
+        help="Allow only records with this value of a scope or other metadata key. Repeat a "
+        "key to allow several values. Different keys must all match.",
     ),
 ]
 AsUser = Annotated[
-    str | None, typer.Option("--as", metavar="USER", help="See only what this user may see.")
+    str | None,
+    typer.Option(
+        "--as", metavar="USER", help="Answer with only what this SAP user may see. Needs [access]."
+    ),
 ]
 AllScopes = Annotated[
-    bool, typer.Option("--all-scopes", help="For operators: need no filter on the scopes.")
+    bool,
+    typer.Option(
+        "--all-scopes",
+        help="For operators: ask a dataset that has scopes without --as or --filter.",
+    ),
 ]
 Conditions = Annotated[
     list[str] | None,
     typer.Option(
         "--where",
         metavar="CONDITION",
-        help='Such as "amount>10000", with =, !=, <, <=, >, >= or ^= (starts with). Repeatable.',
+        help='A condition on a metadata key, such as "amount>10000", with =, !=, <, <=, >, '
+        ">= or ^= (starts with). Repeatable.",
     ),
 ]
 

@@ -15,34 +15,62 @@ if TYPE_CHECKING:
     from sap_assets.operations.forget_plan import Finding, Request
     from sap_assets.state.database import State
 
-DatasetName = Annotated[str, typer.Argument(metavar="DATASET")]
-_KEY = typer.Argument(metavar="KEY=VALUE...", help="The key, as in SAP.")
+DatasetName = Annotated[str, typer.Argument(metavar="DATASET", help="The dataset's name.")]
+_KEY = typer.Argument(
+    metavar="KEY=VALUE",
+    help="The record's key, as in SAP: BusinessPartner=4711. Give each key field.",
+)
 _MENTIONS_SHOWN = 20
 
 
 def forget(
     context: typer.Context,
-    dataset: Annotated[str | None, typer.Argument(metavar="DATASET")] = None,
+    dataset: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="DATASET",
+            help="The dataset's name, or rap for a record of the agent's queue. Leave it out if "
+            "--file has a dataset column.",
+        ),
+    ] = None,
     key: Annotated[list[str] | None, _KEY] = None,
     file: Annotated[
-        Path | None, typer.Option(metavar="CSV", help="Many keys, with a column for each field.")
+        Path | None,
+        typer.Option(
+            metavar="CSV", help="Erase many records: a CSV file with a column for each key field."
+        ),
     ] = None,
     unseen: Annotated[
-        bool, typer.Option("--unseen", help="Accept a key that neither we nor SAP know.")
+        bool,
+        typer.Option(
+            "--unseen", help="Keep out a key that was never stored, without looking for it in SAP."
+        ),
     ] = False,
     exact: Annotated[
-        bool, typer.Option("--exact", help="Spare keys that differ only in case or leading zeros.")
+        bool,
+        typer.Option(
+            "--exact",
+            help="Keep records whose key differs from this one only in case or leading zeros.",
+        ),
     ] = False,
     same_as: Annotated[
         list[str] | None,
-        typer.Option(metavar="KEY=VALUE", help="The other key by which it was forgotten before."),
+        typer.Option(
+            metavar="KEY=VALUE",
+            help="The key under which this record was forgotten before, if its key fields differ.",
+        ),
     ] = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show what would go, and change nothing.")
     ] = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Erase records, and keep them out of later syncs."""
+    """Erase records, and keep them out of later syncs.
+
+    SAP is not changed.
+
+    Exits 1 if a copy may be left, and names the next step.
+    """
     from sap_assets.operations import forget as erasure
     from sap_assets.operations.forget_plan import Planner
     from sap_assets.operations.referring import find_referring
@@ -85,7 +113,7 @@ def unforget(
     key: Annotated[list[str], _KEY],
     as_json: JsonFlag = False,
 ) -> None:
-    """Undo a `forget`: let the record in again, at the next sync."""
+    """Let a forgotten record in again at the next sync."""
     from sap_assets.operations import forget as erasure
     from sap_assets.state.database import State
 
@@ -108,11 +136,21 @@ def drop(
     dataset: DatasetName,
     server_gone: Annotated[
         bool,
-        typer.Option("--server-gone", help="Only give up on a server that an earlier drop missed."),
+        typer.Option(
+            "--server-gone",
+            help="Give up on a Qdrant server that an earlier drop could not reach, and erase "
+            "nothing else.",
+        ),
     ] = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Erase a dataset's state and collection. Forgotten records stay forgotten."""
+    """Erase all that is stored of a dataset.
+
+    Forgotten records stay forgotten. If the dataset is still in the configuration, the next sync
+    reads it again.
+
+    Exits 1 if a Qdrant server could not be reached.
+    """
     from sap_assets.erasure import drop as dropping
     from sap_assets.state.database import State
 

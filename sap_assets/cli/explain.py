@@ -13,11 +13,20 @@ from sap_assets.cli.output import one_line, print_json, say
 def explain(
     context: typer.Context,
     dataset: DatasetName,
-    key: Annotated[list[str], typer.Argument(metavar="KEY=VALUE...", help="The key, as in SAP.")],
+    key: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="KEY=VALUE",
+            help="The record's key, as in SAP: BusinessPartner=4711. Give each key field.",
+        ),
+    ],
     user: AsUser = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Say why a record is in the index, or why not. It may ask SAP for that one key."""
+    """Say why a record is in the index, or why not.
+
+    It may ask SAP for that one key, and shows no field's value.
+    """
     from sap_assets.operations import explain as explaining
     from sap_assets.state.workspace import open_workspace
 

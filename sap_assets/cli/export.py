@@ -11,16 +11,23 @@ from sap_assets.cli.output import json_text
 
 def export(
     context: typer.Context,
-    dataset: Annotated[str, typer.Argument(metavar="DATASET")],
+    dataset: Annotated[str, typer.Argument(metavar="DATASET", help="The dataset's name.")],
     since: Annotated[
         int | None,
-        typer.Option(min=0, metavar="SEQUENCE", help="Only what changed after this earlier line."),
+        typer.Option(
+            min=0,
+            metavar="SEQUENCE",
+            help="Print only the changes after the line with this sequence number.",
+        ),
     ] = None,
     as_json: Annotated[
         bool, typer.Option("--json", help="Print one JSON array instead of a line for each.")
     ] = False,
 ) -> None:
-    """Print a dataset's documents with their chunks as JSON Lines. Scopes do not apply."""
+    """Print a dataset's documents as JSON Lines.
+
+    Each line is one document with its chunks. Scopes do not apply: every record is printed.
+    """
     from sap_assets.operations.export import export_lines
     from sap_assets.state.workspace import open_workspace
 

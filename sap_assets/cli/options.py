@@ -16,11 +16,17 @@ if TYPE_CHECKING:
 
 RetrySignInFlag = Annotated[
     bool,
-    typer.Option("--retry-sign-in", help="Try a refused credential once more, without a terminal."),
+    typer.Option(
+        "--retry-sign-in",
+        help="Try a credential that SAP refused once more. In a terminal, that happens anyway.",
+    ),
 ]
-JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else.")]
+JsonFlag = Annotated[
+    bool, typer.Option("--json", help="Print the result as JSON, and nothing else.")
+]
 DatasetNames = Annotated[
-    list[str] | None, typer.Argument(metavar="[DATASET]...", help="All datasets if none is named.")
+    list[str] | None,
+    typer.Argument(metavar="DATASET", help="The datasets' names. By default, all."),
 ]
 
 

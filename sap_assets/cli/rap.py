@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from sap_assets.rap.drill import Drill
 
 app = typer.Typer(
-    help="An agent proposes actions, a person approves, and SAP checks.",
+    help="Let an agent propose changes in SAP, and approve them.",
     no_args_is_help=True,
     rich_markup_mode=None,
 )
@@ -33,7 +33,10 @@ app = typer.Typer(
 def contract(
     context: typer.Context,
     file: Annotated[
-        Path | None, typer.Option(metavar="EDMX", help="Review a saved $metadata instead.")
+        Path | None,
+        typer.Option(
+            metavar="EDMX", help="Read a saved $metadata file instead. Needs no configuration."
+        ),
     ] = None,
     entity_set: Annotated[
         str | None, typer.Option(metavar="NAME", help="With --file: only this entity set.")
@@ -41,7 +44,10 @@ def contract(
     retry_sign_in: RetrySignInFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Review the service's $metadata, and list the agent's tools."""
+    """Show the service's actions, and the agent's tools.
+
+    It also says what has changed in the service's $metadata since the last read.
+    """
     if file:
         _review_file(file, entity_set, as_json)
         return
@@ -71,11 +77,21 @@ def drill(
     context: typer.Context,
     without: Annotated[
         list[str] | None,
-        typer.Option(metavar="SAFEGUARD", help="Turn a safeguard off, to see the drill fail."),
+        typer.Option(
+            metavar="SAFEGUARD",
+            help="Turn off one of the stand-in's safeguards, such as csrf_token, to see the "
+            "drill fail. Nothing is then proposed until a drill passes.",
+        ),
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Try nine calls on a scratch stand-in, and check each refusal."""
+    """Test that forbidden actions are refused.
+
+    Makes nine calls to a temporary stand-in, of which eight must be refused. It never calls your
+    SAP system.
+
+    Exits 1 if a call ends otherwise.
+    """
     from sap_assets.rap.drill import COLUMNS, run_drill, scratch_standin
 
     project = project_if_any(context)
@@ -97,7 +113,13 @@ def drill(
 def propose(
     context: typer.Context, retry_sign_in: RetrySignInFlag = False, as_json: JsonFlag = False
 ) -> None:
-    """Let the agent read the queue and propose actions. SAP is not changed."""
+    """Let the agent read its queue and propose actions.
+
+    SAP is not changed.
+
+    Exits 1 if the last drill failed, the queue could not be read whole, the policy failed for a
+    record, or max_steps was reached.
+    """
     from sap_assets.operations.alerts import Alerter
     from sap_assets.rap import audit, proposals, runs
     from sap_assets.state.database import State
@@ -124,7 +146,9 @@ def list_proposals(
     context: typer.Context,
     states: Annotated[
         list[str] | None,
-        typer.Option("--state", metavar="STATE", help="Only these, such as pending."),
+        typer.Option(
+            "--state", metavar="STATE", help="Show only proposals in this state, such as pending."
+        ),
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:
@@ -161,18 +185,27 @@ app.command()(approve)
 def log(
     context: typer.Context,
     verify: Annotated[
-        bool, typer.Option("--verify", help="Check the hash chain, and the proposals against it.")
+        bool,
+        typer.Option("--verify", help="Check that no entry or proposal was edited or removed."),
     ] = False,
     head: Annotated[
         str | None,
-        typer.Option(metavar="HASH", help="Verify that the trail still holds this earlier head."),
+        typer.Option(
+            metavar="HASH",
+            help="Check that the trail still holds this hash, from an earlier --verify.",
+        ),
     ] = None,
     last: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Show only the last N entries.")
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Show the audit trail: runs, tool calls, decisions and SAP's answers."""
+    """Show or verify the audit trail.
+
+    It holds the agent's runs and tool calls, each decision, and SAP's answers.
+
+    Exits 1 if the trail does not verify.
+    """
     from sap_assets.rap.erasure import erase_proposals, without_forgotten
     from sap_assets.rap.forgotten import Forgotten
     from sap_assets.rap.log import Log, entry_json

@@ -27,17 +27,26 @@ def approve(
     user: Annotated[str, typer.Option("--as", metavar="USER", help="Your own SAP user.")],
     names: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[ID]...", help="All pending proposals if none is named."),
+        typer.Argument(
+            metavar="ID", help="The proposals, such as P001. By default, all that are pending."
+        ),
     ] = None,
     yes: Annotated[
-        bool, typer.Option("--yes", help="Approve the named proposals unattended.")
+        bool,
+        typer.Option(
+            "--yes", help="Approve the named proposals without asking. The trail marks that."
+        ),
     ] = False,
     retry_sign_in: RetrySignInFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Decide on proposals. SAP is called under your own credential.
+    """Approve or decline proposals.
 
-    The password is asked for, unless SAP_APPROVER_PASSWORD or SAP_APPROVER_TOKEN is set.
+    Shows each one, and asks for yes, no or skip. An approved action is carried out in SAP under
+    your own user. The password is asked for, unless SAP_APPROVER_PASSWORD or SAP_APPROVER_TOKEN
+    is set.
+
+    Exits 1 if a proposal could not be checked, or did not end as you asked.
     """
     from sap_assets.rap import audit, proposals
     from sap_assets.rap.access import settings_of

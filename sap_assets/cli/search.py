@@ -27,14 +27,19 @@ if TYPE_CHECKING:
 _EXCERPT_CHARACTERS = 300
 
 Datasets = Annotated[
-    list[str] | None, typer.Option("--dataset", metavar="D", help="Repeat for several. Else all.")
+    list[str] | None,
+    typer.Option(
+        "--dataset", metavar="NAME", help="Search only this dataset. Repeatable. By default, all."
+    ),
 ]
 Limit = Annotated[int, typer.Option(metavar="N", help="The number of hits, up to 1,000.")]
 
 
 def search(
     context: typer.Context,
-    query: Annotated[str, typer.Argument(help="Words, a part number or a business key.")],
+    query: Annotated[
+        str, typer.Argument(metavar="QUERY", help="Words, a part number or a business key.")
+    ],
     datasets: Datasets = None,
     conditions: Conditions = None,
     user: AsUser = None,
@@ -43,7 +48,10 @@ def search(
     limit: Limit = 5,
     as_json: JsonFlag = False,
 ) -> None:
-    """Find records, each with a citation."""
+    """Find the records that best match a query.
+
+    Each hit names the SAP record that it came from.
+    """
     access = access_arguments(user, filters, all_scopes)
     hits = _search_index(context, "search", query, datasets, conditions, access, limit)
     if as_json:
@@ -62,7 +70,9 @@ def search(
 
 def prompt(
     context: typer.Context,
-    question: Annotated[str, typer.Argument(help="What to ask the language model.")],
+    question: Annotated[
+        str, typer.Argument(metavar="QUESTION", help="What to ask the language model.")
+    ],
     datasets: Datasets = None,
     conditions: Conditions = None,
     user: AsUser = None,
@@ -71,7 +81,10 @@ def prompt(
     limit: Limit = 5,
     as_json: JsonFlag = False,
 ) -> None:
-    """Print a grounded prompt with numbered sources. Calls no model."""
+    """Print a prompt for a language model.
+
+    It holds the question, and the best hits as numbered sources to answer from. No model is called.
+    """
     from sap_assets.index.prompt import build_prompt
 
     access = access_arguments(user, filters, all_scopes)
@@ -85,13 +98,24 @@ def prompt(
 
 def evaluate(
     context: typer.Context,
-    cases: Annotated[Path, typer.Argument(help="A TOML or CSV file of queries and their keys.")],
+    cases: Annotated[
+        Path,
+        typer.Argument(
+            metavar="CASES", help="A TOML or CSV file of queries, with the keys they should find."
+        ),
+    ],
     dataset: Annotated[
-        str | None, typer.Option(metavar="D", help="Run only this dataset's cases.")
+        str | None, typer.Option(metavar="NAME", help="Run only this dataset's cases.")
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Measure ranking, citations and scope leaks. Fails on a leak."""
+    """Measure search quality with test queries.
+
+    Reports how high the expected records rank, hits without a citation, and leaks: hits that a case
+    must not see.
+
+    Exits 1 on a leak.
+    """
     from sap_assets.index import evaluation
     from sap_assets.index.search import Searcher
 

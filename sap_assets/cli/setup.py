@@ -13,20 +13,38 @@ from sap_assets.errors import ConfigError
 
 _TEMPLATES = Path(__file__).with_name("templates")
 
-SystemName = Annotated[str | None, typer.Argument(metavar="[SYSTEM]")]
-Service = Annotated[str | None, typer.Option(metavar="PATH", help="An OData service.")]
-EntitySet = Annotated[str | None, typer.Option(metavar="NAME", help="One of its entity sets.")]
-Schema = Annotated[str | None, typer.Option(metavar="S", help="A HANA schema.")]
-Object = Annotated[str | None, typer.Option("--object", metavar="O", help="A table or view in it.")]
-File = Annotated[Path | None, typer.Option(metavar="EDMX", help="A saved $metadata file.")]
+SystemName = Annotated[
+    str | None,
+    typer.Argument(
+        metavar="SYSTEM", help="A system's name in the configuration. Leave it out with --file."
+    ),
+]
+Service = Annotated[str | None, typer.Option(metavar="PATH", help="The path of an OData service.")]
+EntitySet = Annotated[
+    str | None, typer.Option(metavar="NAME", help="An entity set of that service.")
+]
+Schema = Annotated[str | None, typer.Option(metavar="NAME", help="A HANA schema.")]
+Object = Annotated[
+    str | None, typer.Option("--object", metavar="NAME", help="A table or view in that schema.")
+]
+File = Annotated[
+    Path | None,
+    typer.Option(metavar="EDMX", help="Read a saved $metadata file instead of a system."),
+]
 
 
 def init(
     context: typer.Context,
-    demo: Annotated[bool, typer.Option("--demo", help="Use the built-in stand-ins.")] = False,
+    demo: Annotated[
+        bool,
+        typer.Option("--demo", help="Write the demo's configuration, which needs no SAP system."),
+    ] = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Write a commented sap_assets.toml."""
+    """Write a sap_assets.toml to start from.
+
+    An existing file is left alone.
+    """
     path = find_config(context.obj)
     if path.exists():
         raise ConfigError(
@@ -50,13 +68,19 @@ def inspect(
     schema: Schema = None,
     object_name: Object = None,
     file: File = None,
-    save: Annotated[Path | None, typer.Option(metavar="FILE", help="Keep the $metadata.")] = None,
+    save: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Save the service's $metadata to this file.")
+    ] = None,
     include_system: Annotated[
         bool, typer.Option("--include-system", help="List HANA's own schemas too.")
     ] = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """List entity sets, or HANA's schemas, objects and columns. Reads no rows."""
+    """Show what a system offers.
+
+    Lists an OData service's entity sets and fields, or HANA's schemas, tables, views and columns.
+    Reads no rows.
+    """
     from sap_assets.cli.inspection import Selectors, describe, tables_of
 
     chosen = Selectors(system, service, entity_set, schema, object_name, file)
@@ -78,7 +102,11 @@ def draft(
     file: File = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Print a recipe to start from. Likely personal and bank fields are commented out."""
+    """Print a dataset and a recipe to start from.
+
+    Append them to sap_assets.toml. Fields that look personal or bank-related are commented out.
+    That is a guess, so read the rest before you sync.
+    """
     from sap_assets.cli.inspection import Selectors, draft_of
 
     text = draft_of(context, Selectors(system, service, entity_set, schema, object_name, file))

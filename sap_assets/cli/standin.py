@@ -17,12 +17,18 @@ if TYPE_CHECKING:
     from sap_assets.standin.system import Standin
 
 app = typer.Typer(
-    help="Run and change the stand-in SAP systems.", no_args_is_help=True, rich_markup_mode=None
+    help="Run and edit the stand-ins that play SAP in the demo.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
 )
 
 SystemName = Annotated[
     str | None,
-    typer.Option("--system", metavar="NAME", help="Needed only with several stand-in folders."),
+    typer.Option(
+        "--system",
+        metavar="NAME",
+        help="The stand-in system, if the configuration has several folders for them.",
+    ),
 ]
 _KEY_HELP = "The key's values, separated by commas."
 
@@ -30,11 +36,16 @@ _KEY_HELP = "The key's values, separated by commas."
 @app.command()
 def serve(
     context: typer.Context,
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = 8765,
+    port: Annotated[
+        int,
+        typer.Option(
+            min=0, max=65535, metavar="N", help="The port, on 127.0.0.1. 0 takes any free one."
+        ),
+    ] = 8765,
     system: SystemName = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Serve the stand-ins on this machine until Ctrl+C."""
+    """Serve the stand-ins on this machine until Ctrl-C."""
     from sap_assets.standin import rap, sales, serving
     from sap_assets.standin.demo import ODataStandin
     from sap_assets.standin.hana import HanaStandin
@@ -75,8 +86,11 @@ def serve(
 @app.command()
 def show(
     context: typer.Context,
-    entity_set: Annotated[str | None, typer.Argument(metavar="[ENTITY_SET]")] = None,
-    key: Annotated[str | None, typer.Argument(metavar="[KEY]", help=_KEY_HELP)] = None,
+    entity_set: Annotated[
+        str | None,
+        typer.Argument(metavar="ENTITY_SET", help="The entity set or table whose rows to show."),
+    ] = None,
+    key: Annotated[str | None, typer.Argument(metavar="KEY", help=_KEY_HELP)] = None,
     system: SystemName = None,
     as_json: JsonFlag = False,
 ) -> None:
@@ -105,11 +119,15 @@ def show(
 @app.command()
 def edit(
     context: typer.Context,
-    entity_set: str,
-    key: Annotated[str, typer.Argument(help=_KEY_HELP)],
-    assignments: Annotated[list[str] | None, typer.Argument(metavar="[FIELD=VALUE]...")] = None,
-    create: Annotated[bool, typer.Option("--create", help="Add the row (OData).")] = False,
-    delete: Annotated[bool, typer.Option("--delete", help="Delete it (OData, HANA).")] = False,
+    entity_set: Annotated[str, typer.Argument(metavar="ENTITY_SET", help="Such as Products.")],
+    key: Annotated[str, typer.Argument(metavar="KEY", help=_KEY_HELP)],
+    assignments: Annotated[
+        list[str] | None, typer.Argument(metavar="FIELD=VALUE", help="The new values.")
+    ] = None,
+    create: Annotated[bool, typer.Option("--create", help="Add the row. For OData sets.")] = False,
+    delete: Annotated[
+        bool, typer.Option("--delete", help="Delete the row. For OData sets and the HANA table.")
+    ] = False,
     system: SystemName = None,
     as_json: JsonFlag = False,
 ) -> None:

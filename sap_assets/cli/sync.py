@@ -32,18 +32,26 @@ def sync(
     context: typer.Context,
     datasets: DatasetNames = None,
     force_full: Annotated[
-        bool, typer.Option("--force-full", help="Compare every row with SAP, and every point.")
+        bool,
+        typer.Option(
+            "--force-full", help="Read every row, not only the changes, and check the whole index."
+        ),
     ] = False,
     allow_deletes: Annotated[
         int,
-        typer.Option(min=0, metavar="N", help="Approve up to N deletions that the brake holds."),
+        typer.Option(
+            min=0, metavar="N", help="Approve up to N deletions that were held back as too many."
+        ),
     ] = 0,
     retry_sign_in: RetrySignInFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Bring the index in line with SAP. It runs the same jobs and checks as the UI.
+    """Read SAP, and bring the index up to date.
 
-    The name `access` stands for the users' grants, which are read too if nothing is named.
+    Runs the same jobs and checks as the UI. The name `access` stands for the users' grants, which
+    are read too if nothing is named.
+
+    Exits 1 if a step or an error-level check fails.
     """
     _run(
         context,
@@ -56,7 +64,10 @@ def sync(
 
 
 def index(context: typer.Context, datasets: DatasetNames = None, as_json: JsonFlag = False) -> None:
-    """Index the stored records again, without calling SAP."""
+    """Index the stored records, without calling SAP.
+
+    Use it after changing labels, [chunking] or the model, or to rebuild a lost index.
+    """
     _run(context, datasets, as_json, lambda launcher, dataset: launcher.index(dataset))
 
 

@@ -23,9 +23,15 @@ _STOPS = [stop for stop in signal.Signals if stop.name in ("SIGTERM", "SIGHUP")]
 
 
 def ui(
-    context: typer.Context, port: Annotated[int, typer.Option(min=1, max=65535, metavar="N")] = 3000
+    context: typer.Context,
+    port: Annotated[
+        int, typer.Option(min=1, max=65535, metavar="N", help="The port, on 127.0.0.1.")
+    ] = 3000,
 ) -> None:
-    """Open Dagster on this configuration. Its schedules and sensors run while it is open."""
+    """Start Dagster's UI, schedules and sensors.
+
+    They run until you press Ctrl-C.
+    """
     from sap_assets.cli.dagster_dev import DAEMON_LOCK
     from sap_assets.defs.launching import open_launcher
     from sap_assets.state.dagster_home import dagster_home, save_ui_url

@@ -31,9 +31,10 @@ def validate(
     retry_sign_in: RetrySignInFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Check the configuration against each system's live metadata. Reads no rows.
+    """Check the configuration against SAP.
 
-    Unless datasets are named, it checks [access], [rap] and [scale] too.
+    Signs in, and compares each recipe with the system's metadata. Reads no rows. Unless datasets
+    are named, it checks [access], [rap] and [scale] too.
     """
     from sap_assets.defs.launching import require_loadable
 
