@@ -16,9 +16,10 @@ from sap_assets.knowledge.identity import chunk_id, digest
 from sap_assets.knowledge.rendering import views_of
 from sap_assets.state.bulk import put_rows
 from sap_assets.state.progress import Chunking, Reading, Rendering
-from sap_assets.state.queries import count_rows, follow, is_live
+from sap_assets.state.queries import follow
 from sap_assets.state.tables import chunks, documents
 from sap_assets.state.tombstones import blank_tombstones, citation_left_by
+from sap_assets.state.totals import Total
 from sap_assets.state.workspace import Outcome, Workspace
 
 
@@ -41,6 +42,7 @@ def cut_chunks(workspace: Workspace) -> Outcome:
     with workspace.working_on(Chunking.step):
         with state.read() as db:
             rendering, progress = Rendering.load(db, name), Chunking.load(db, name)
+            total = Total.of_live_rows(db, name, chunks, progress.head)
         progress.adopt(chunking_of(workspace.project))
         for rows, end in follow(
             state, documents, name, query, after=progress.done, meter=workspace.meter
@@ -58,7 +60,7 @@ def cut_chunks(workspace: Workspace) -> Outcome:
                 blank_tombstones(db, name, workspace.dataset.entity_set)
             progress.has_views = rendering.has_views
             progress.finish(db, name, rendering)
-            outcome.total = count_rows(db, chunks, is_live(chunks, name))
+            outcome.total = total.save(db, progress.head, outcome.growth)
     outcome.version = str(progress.head)
     return outcome
 

@@ -14,11 +14,13 @@ from sap_assets.knowledge.identity import digest, key_lookup, key_text
 from sap_assets.knowledge.rendering import Renderer
 from sap_assets.knowledge.typed_metadata import MetadataKey, ValueLister, metadata_keys
 from sap_assets.knowledge.views import ScopedPaths
+from sap_assets.stages.scope_gaps import ScopeGaps
 from sap_assets.state.bulk import put_rows
 from sap_assets.state.metadata_values import replace_values, rows_of
 from sap_assets.state.progress import Reading, Rendering
-from sap_assets.state.queries import count_rows, follow, is_live
-from sap_assets.state.tables import documents, metadata_values, records
+from sap_assets.state.queries import follow
+from sap_assets.state.tables import documents, records
+from sap_assets.state.totals import Total
 from sap_assets.state.workspace import Outcome, Workspace
 
 _COLUMNS = "record_id", "dataset", "sequence", "deleted", "key_lookup", "content", "content_hash"
@@ -44,6 +46,9 @@ def render_documents(workspace: Workspace) -> Outcome:
         keys, settings = _keys_and_settings(workspace.dataset, reading, progress)
         lister = ValueLister(workspace.dataset, reading.paths, keys)
         progress.adopt(settings)
+        with state.read() as db:
+            total = Total.of_live_rows(db, name, documents, progress.head)
+            gaps = ScopeGaps(db, workspace, progress)
         # A key that is new or has changed is served only once every document has it.
         progress.keys = {name: key for name, key in progress.keys.items() if keys.get(name) == key}
         for rows, end in follow(
@@ -52,39 +57,17 @@ def render_documents(workspace: Workspace) -> Outcome:
             progress.done = end
             written = _render(name, rows, renderer, progress, outcome)
             values = _values(name, rows, lister, renderer.scoped)
-            with state.write() as db:
+            with state.write() as db, gaps.tracking(db, [row.id for row in rows]):
                 put_rows(db, documents, _COLUMNS, written)
                 replace_values(db, [row.id for row in rows if row.content_hash], values)
                 progress.save(db, name)
         progress.keys, progress.has_views = keys, bool(renderer.scoped)
         with state.write() as db:
             progress.finish(db, name, reading)
-            outcome.total = count_rows(db, documents, is_live(documents, name))
-    _count_without_scope_value(workspace, outcome)
+            outcome.total = total.save(db, progress.head, outcome.growth)
+            gaps.report(db, outcome)
     outcome.version = str(progress.head)
     return outcome
-
-
-def _count_without_scope_value(workspace: Workspace, outcome: Outcome) -> None:
-    """Report the documents that no ordinary value of a filter can grant."""
-    keys, row = workspace.dataset.recipe.scope_keys, metadata_values.c
-    mine = sa.select(row.record_id).where(row.dataset == workspace.name).distinct()
-    having = {key: mine.where(row.key == key) for key in keys}
-
-    def lacking(db: sa.Connection, query: sa.SelectBase) -> int:
-        counted = sa.select(sa.func.count()).select_from(query.subquery())
-        return outcome.total - db.execute(counted).scalar_one()
-
-    with workspace.state.read() as db:
-        if not (partial := [having[key] for key in keys if lacking(db, having[key])]):
-            return
-        count = lacking(db, sa.intersect(*partial))
-    names = " or ".join(key for key in keys if having[key] in partial)
-    outcome.counts["without_scope_value"] = count
-    outcome.notices.append(
-        f"{count:,} of {outcome.total:,} records have no value for {names}. They are shown only "
-        "under BLANK or ANY, a grant of * or of the blank, or open_if_blank."
-    )
 
 
 def is_pending(workspace: Workspace) -> bool:

@@ -8,8 +8,9 @@ from sap_assets.config import Dataset
 from sap_assets.sources.base import Source, Unseen
 from sap_assets.state.clock import seconds_since
 from sap_assets.state.progress import Reading
-from sap_assets.state.queries import count_rows, is_live
+from sap_assets.state.queries import count_rows
 from sap_assets.state.tables import records, rejects
+from sap_assets.state.totals import Total
 from sap_assets.state.workspace import Workspace
 
 # Under a day, so that a nightly run which starts a little early still compares.
@@ -49,7 +50,7 @@ def differing_count(workspace: Workspace, progress: Reading, source: Source) -> 
     if not hides_deletions or progress.rows_not_stored is None or (count := source.count()) is None:
         return None
     with workspace.state.read() as db:
-        stored = count_rows(db, records, is_live(records, workspace.name))
+        stored = Total.of_live_rows(db, workspace.name, records, progress.head).now(db)
     return None if count == stored + progress.rows_not_stored else count
 
 

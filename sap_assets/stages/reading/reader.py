@@ -22,8 +22,9 @@ from sap_assets.stages.reading.prefetch import prefetched
 from sap_assets.stages.reading.record_writer import RecordWriter, Seen, ValidatedPage
 from sap_assets.state.clock import seconds_since
 from sap_assets.state.progress import FullRead, Reading
-from sap_assets.state.queries import count_rows, is_live
+from sap_assets.state.queries import count_rows
 from sap_assets.state.tables import records, rejects, seen_records
+from sap_assets.state.totals import Total
 from sap_assets.state.workspace import Outcome, Workspace
 
 # A service may have been mended, so what it lacked is tried again now and then.
@@ -70,6 +71,7 @@ class Reader:
         self._source = source
         with self._state.read() as db:
             self._progress = Reading.load(db, self._name)
+            self._total = Total.of_live_rows(db, self._name, records, self._progress.head)
         self._writer = RecordWriter(workspace, source.shape, self._progress)
         self._deletions = Deletions(workspace, source, self._writer, self._progress, allow_deletes)
         self._outcome = self._writer.outcome
@@ -99,6 +101,9 @@ class Reader:
             self._outcome.facts |= {"mode": "full", "reason": reason}
             self._read_all(self._begin_full_read(), count)
         return self._finish()
+
+    def _stored(self, db: sa.Connection) -> int:
+        return self._total.now(db, self._outcome.growth)
 
     def _adopt_settings(self, user: str) -> str | None:
         """Store the settings of this read. Returns a reason to read everything, if they are new."""
@@ -146,7 +151,7 @@ class Reader:
             self._progress.full_read = FullRead(
                 started_at=time.time(),
                 last_id_before=db.scalar(sa.select(sa.func.max(records.c.id))) or 0,
-                records_before=count_rows(db, records, is_live(records, self._name)),
+                records_before=self._stored(db),
             )
             for table in (seen_records, rejects):
                 db.execute(table.delete().where(table.c.dataset == self._name))
@@ -188,7 +193,7 @@ class Reader:
             progress.epoch, progress.reselected = progress.begun_epoch, False
         with self._state.write() as db:
             db.execute(seen_records.delete().where(seen_records.c.dataset == self._name))
-            stored = count_rows(db, records, is_live(records, self._name))
+            stored = self._stored(db)
             in_sap = max(read.rows, expected) if count is None else count
             progress.rows_not_stored = in_sap - stored
             progress.save(db, self._name)
@@ -207,7 +212,7 @@ class Reader:
         assert cursor is not None
         self._outcome.facts.setdefault("mode", cursor.mode)
         with self._state.read() as db:
-            records_before = count_rows(db, records, is_live(records, self._name))
+            records_before = self._stored(db)
             mine = rejects.c.dataset == self._name
             rejected = dict(
                 db.execute(sa.select(rejects.c.raw_key, rejects.c.reason).where(mine)).all()
@@ -224,6 +229,8 @@ class Reader:
             self._commit(retried, self._progress.cursor)
         if not self._progress.held_deletions:
             self._deletions.apply(records_before)
+        with self._state.write() as db:
+            self._total.save(db, self._progress.head, self._outcome.growth)
 
     def _commit(self, validated: ValidatedPage, cursor: Cursor | None) -> None:
         """Store a page and the cursor that covers it, in one transaction."""
@@ -254,7 +261,7 @@ class Reader:
         progress.unsupported = tuple(sorted(map(str, self._source.unsupported)))
         with self._state.write() as db:
             progress.save(db, self._name)
-            outcome.total = count_rows(db, records, is_live(records, self._name))
+            outcome.total = self._total.save(db, progress.head, outcome.growth)
             outcome.counts["rejected"] = count_rows(db, rejects, rejects.c.dataset == self._name)
         outcome.counts["held_deletions"] = progress.held_deletions
         outcome.version = str(progress.head)
