@@ -34,3 +34,12 @@ audit_head = sa.Table(
     sa.Column("sequence", sa.BigInteger, primary_key=True, autoincrement=False),
     sa.Column("hash", sa.Text, nullable=False),
 )
+
+# How many passwords in a row SAP has refused, or may have refused, for an approver.
+password_failures = sa.Table(
+    "rap_password_failures",
+    metadata,
+    # A digest of the system and the user's name.
+    sa.Column("account", sa.Text, primary_key=True),
+    sa.Column("failures", sa.Integer, nullable=False),
+)

@@ -49,6 +49,11 @@ def upgrade() -> None:
         sa.Column("content", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("dataset", "kind"),
     )
+    op.create_table(
+        "rap_password_failures",
+        sa.Column("account", sa.Text(), primary_key=True),
+        sa.Column("failures", sa.Integer(), nullable=False),
+    )
     for table, key in (
         ("grant_reads", sa.Column("version", sa.Text(), primary_key=True)),
         ("grant_users", sa.Column("name", sa.Text(), primary_key=True)),
