@@ -10,8 +10,7 @@ Send the prompt to your language model, and show the sources beside its answer.
 import argparse
 import sys
 
-from sap_assets import SapAssetsError, Searcher
-from sap_assets.index.prompt import build_prompt
+from sap_assets import SapAssetsError, Searcher, build_prompt
 
 # Take these from your identity provider, never from the question or the model.
 GRANTS = {

@@ -19,6 +19,8 @@ from difflib import get_close_matches
 
 
 class SapAssetsError(Exception):
+    """The base of all errors that sap-assets raises. Its message names the cause and next step."""
+
     exit_status = 1
     # SAP's own words, which may quote a record. They go to a terminal, and nowhere else.
     sap_says = ""
@@ -29,6 +31,8 @@ class SapAssetsError(Exception):
 
 
 class ConfigError(SapAssetsError):
+    """The configuration is missing or wrong. Catch `BadRequest` and `Forbidden` before it."""
+
     exit_status = 2
 
 
@@ -37,7 +41,7 @@ class BadRequest(ConfigError):
 
 
 class Forbidden(ConfigError):
-    """The caller has not shown the access that the request needs."""
+    """The caller may not ask this, as when the filters do not cover a dataset's scopes."""
 
 
 class NotFound(SapAssetsError):
@@ -45,16 +49,18 @@ class NotFound(SapAssetsError):
 
 
 class SignInRefused(SapAssetsError):
-    pass
+    """SAP refused the credential. Another try could lock the user."""
 
 
 class SyncDue(SapAssetsError):
-    pass
+    """The index cannot answer until a sync has run."""
 
 
 class TransientError(SapAssetsError):
-    # The seconds to wait first, where the other side has said so.
+    """Something is down or busy, and a later try may succeed."""
+
     retry_after: float | None = None
+    """The seconds to wait first, if the other side has said so."""
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

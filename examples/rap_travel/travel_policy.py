@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
 
-from sap_assets.rap import Leave, Propose
+from sap_assets import Leave, Propose
 
 NEW, BOOKED = "N", "B"
 BUDGETS = {"EUR": Decimal(5000), "USD": Decimal(5500)}

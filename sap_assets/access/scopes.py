@@ -20,11 +20,15 @@ class Wildcard(Enum):
     BLANK = "no value"
 
 
-ANY, BLANK = Wildcard.ANY, Wildcard.BLANK
+ANY = Wildcard.ANY
+"""A value for `filters` that admits every record, with any value or none."""
+BLANK = Wildcard.BLANK
+"""A value for `filters` that admits the records without a value."""
 
 FilterValue = str | int | bool | Wildcard
 Filter = Mapping[str, FilterValue | Collection[FilterValue]]
 Filters = Filter | Sequence[Filter]
+"""The type of `filters`: metadata keys with their allowed values, or a list of such mappings."""
 # Metadata keys with their allowed values. A record meets a grant if it has one value of each key.
 Grant = Mapping[str, Sequence[str | Wildcard]]
 

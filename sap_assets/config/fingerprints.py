@@ -7,7 +7,8 @@ from typing import Any
 
 from sap_assets.config import recipes, transforms
 from sap_assets.config.base import Table
-from sap_assets.config.project import Chunking, Dataset, Project
+from sap_assets.config.infrastructure import Chunking
+from sap_assets.config.project import Dataset, Project
 from sap_assets.config.sql_tokens import collapse_whitespace
 
 _IDENTIFYING = {"sap_client", "sap_language", "query_parameters", "username_env", "client_id_env"}

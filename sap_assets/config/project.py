@@ -10,63 +10,16 @@ from typing import Self
 from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
 
 from sap_assets.config.access import ACCESS, AccessSettings, check_same_client
-from sap_assets.config.base import Duration, LocalPath, Table, VariableName
+from sap_assets.config.base import LocalPath, Table, VariableName
 from sap_assets.config.cron import longest_gap
 from sap_assets.config.datasets import DatasetSettings
+from sap_assets.config.infrastructure import Alerts, Chunking, Scale, StateSettings, VectorSettings
 from sap_assets.config.rap import RapSettings
 from sap_assets.config.recipes import Recipe, builtin_recipes
 from sap_assets.config.secrets import Secrets
 from sap_assets.config.serve import ServeSettings
 from sap_assets.config.systems import HanaSystem, ODataSystem, System
-from sap_assets.config.urls import HttpUrl, require_tls
 from sap_assets.errors import BadRequest, ConfigError, suggest
-
-
-class Chunking(Table):
-    max_characters: int = Field(default=1200, ge=50)
-    overlap_characters: int = Field(default=120, ge=0)
-
-    @model_validator(mode="after")
-    def _check_overlap(self) -> Self:
-        if self.overlap_characters * 2 > self.max_characters:
-            raise ValueError("overlap_characters may be at most half of max_characters.")
-        return self
-
-
-class VectorSettings(Table):
-    model: str = "all-MiniLM-L6-v2"
-    model_cache_path: LocalPath | None = None
-    url: HttpUrl | None = None
-    api_key_env: VariableName | None = None
-    ca_file: LocalPath | None = None
-    allow_http: bool = False
-    timeout_seconds: int = Field(default=60, ge=1)
-
-    @model_validator(mode="after")
-    def _check_server(self) -> Self:
-        if self.url:
-            require_tls(self.url, allow_http=self.allow_http)
-        elif self.api_key_env:
-            raise ValueError("api_key_env needs the url of a Qdrant server.")
-        return self
-
-
-class StateSettings(Table):
-    url_env: VariableName | None = None
-    lock_timeout: Duration = Field(default="1h", validate_default=True)
-
-
-class Alerts(Table):
-    webhook_url_env: VariableName | None = None
-    ui_url: HttpUrl = "http://127.0.0.1:3000"
-
-
-class Scale(Table):
-    """Runs each step on a Celery worker, and splits a dataset's embedding into parts."""
-
-    broker_url_env: VariableName
-    embedding_parts: int = Field(default=4, ge=1, le=256)
-    worker_timeout: Duration = Field(default="1m", ge=timedelta(seconds=5), validate_default=True)
 
 
 @dataclass(frozen=True)
@@ -104,7 +57,13 @@ class Project(Table):
     """The validated contents of sap_assets.toml."""
 
     data_dir: LocalPath = Field(default=".sap_assets", validate_default=True)
+    """The folder for the state database, the embedded index and Dagster's history. Keep it on a
+    local disk, and give each TOML file its own.
+    """
     hash_key_env: VariableName | None = None
+    """The variable with the secret for `sha256` transforms, and for records whose key has a
+    transform. Use a long random one, and keep it.
+    """
     systems: dict[str, System] = Field(default_factory=dict)
     datasets: dict[str, DatasetSettings] = Field(default_factory=dict)
     recipes: dict[str, Recipe] = Field(default_factory=dict)

@@ -23,7 +23,10 @@ from sap_assets.errors import ConfigError
 
 
 def build_definitions(config: str | os.PathLike[str] | None = None) -> dg.Definitions:
-    """Assets, checks, jobs, schedules and sensors, ready to merge into another Dagster project."""
+    """Build the assets, checks, jobs, schedules and sensors, to merge into your Dagster project.
+
+    `config` is the path of sap_assets.toml, and is found as for a `Searcher`.
+    """
     return assemble(load_project(config), standalone=False)
 
 

@@ -43,17 +43,24 @@ def _keys(value: Any) -> Any:
 
 
 class Case(Table):
+    """A test query, with the records that it should find and those that it must not."""
+
     query: Annotated[str, Field(min_length=1)]
-    # A hit on any of these answers the query. Without any, the case only looks for leaks.
+    """What to search for."""
     expected: Annotated[tuple[Key, ...], BeforeValidator(_keys)] = ()
-    # Records that these filters must never show.
+    """Keys, any of which answers the query. Without any, the case only looks for leaks."""
     forbidden: Annotated[tuple[Key, ...], BeforeValidator(_keys)] = ()
-    # Lets a forbidden key name a record that the index lacks, such as an excluded one.
+    """Keys that this case must never see."""
     allow_absent: bool = False
+    """Lets a forbidden key name a record that the index lacks, such as an excluded one."""
     dataset: str | None = None
+    """The dataset to search. By default, all."""
     user: str | None = None
+    """The user to search as."""
     filters: dict[str, Any] | list[dict[str, Any]] | None = None
+    """As in `Searcher.search`."""
     all_scopes: bool = False
+    """As in `Searcher.search`."""
 
 
 class _CaseFile(Table):

@@ -32,17 +32,21 @@ class KeyInfo:
     """A metadata key, which `where`, `order_by`, `by` and `sum` can name."""
 
     key: str
+    """The key's name."""
     label: str
-    # "text", "boolean", "number", "timestamp", "date", "month" or "year".
+    """Its label for people."""
     type: str
+    """`"text"`, `"boolean"`, `"number"`, `"timestamp"`, `"date"`, `"month"` or `"year"`."""
     scope: bool
-    # The name under which sums show this number's currency or unit.
+    """Whether it decides who may see a record."""
     unit: str | None
+    """The name under which sums show this number's currency or unit."""
     refers_to: str | None
-    # Empty for numbers and dates, and unless they were asked for.
+    """The dataset whose key it holds."""
     common_values: Sequence[CommonValue] = ()
-    # Whether the caller's records have other values than these.
+    """Its most frequent values, if they were asked for. Empty for numbers and dates."""
     more_values: bool = False
+    """Whether the caller's records have other values than these."""
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self) | {"common_values": [v._asdict() for v in self.common_values]}
@@ -50,16 +54,22 @@ class KeyInfo:
 
 @dataclass(frozen=True)
 class DatasetInfo:
+    """What a dataset holds, and how fresh it is."""
+
     name: str
+    """The dataset's name."""
     description: str
+    """What its records are."""
     entity_set: str
-    # The fields of a record's key, each with its label.
+    """The entity set in SAP."""
     key_fields: Mapping[str, str]
+    """The fields of a record's key, each with its label."""
     metadata: Sequence[KeyInfo]
-    # When SAP was read by the last sync that reached search. None before one has.
+    """Its metadata keys."""
     read_at: datetime | None
-    # Whether that is longer ago than `stale_after`.
+    """When SAP was read by the last sync that reached search. None before one has."""
     stale: bool
+    """Whether that is longer ago than `stale_after`."""
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -75,16 +85,19 @@ class DatasetInfo:
 
 @dataclass(frozen=True)
 class Catalog:
-    """The datasets that a caller can ask. `errors` has the cause for each one left out."""
+    """The datasets that a caller can ask. Iterate over it to get each."""
 
     datasets: list[DatasetInfo]
+    """A description of each dataset."""
     errors: dict[str, SapAssetsError]
+    """The error for each dataset that was left out."""
 
     def __iter__(self) -> Iterator[DatasetInfo]:
         return iter(self.datasets)
 
     @property
     def skipped(self) -> dict[str, str]:
+        """The datasets that were left out, each with the reason."""
         return skip_reasons(self.errors)
 
     def to_json(self) -> dict[str, Any]:

@@ -10,9 +10,12 @@ _RESULTS_KEPT = 256
 
 
 class CommonValue(NamedTuple):
+    """One of a metadata key's most frequent values."""
+
     value: str
-    # How many of the caller's records have it.
+    """The value, as text."""
     records: int
+    """How many of the caller's records have it."""
 
 
 # For each metadata key, its values with the most frequent first.

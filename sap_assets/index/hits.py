@@ -10,9 +10,13 @@ class Citation:
     """The SAP record that a hit came from."""
 
     dataset: str
+    """The dataset's name."""
     entity_set: str
+    """The entity set in SAP."""
     key: dict[str, Any]
+    """The key fields with their values, after any transform."""
     etag: str | None = None
+    """The record's version in SAP, if SAP sent one and the recipe has no transform."""
 
     def __str__(self) -> str:
         key = ", ".join(f"{name}={value}" for name, value in self.key.items())
@@ -21,19 +25,28 @@ class Citation:
 
 @dataclass(frozen=True)
 class Hit:
-    """A document, by its best chunk. The score is 1 for a match on the key, and otherwise lower."""
+    """A record that a search found, with its best chunk."""
 
     score: float
+    """1 for a match on the key, and otherwise lower. It only orders the hits of one search."""
     title: str
+    """The record's title."""
     text: str
+    """The chunk that matched best."""
     document_id: str
+    """The record's ID, as in exports and the access log."""
     chunk_id: str
+    """The chunk's ID."""
     metadata: dict[str, str | list[str]]
+    """The recipe's metadata values, as text."""
     citation: Citation
-    # The query's telling words, in lower case, that the record holds in no form.
+    """Which record in SAP this is."""
     missing_words: list[str] = field(default_factory=list)
-    # Where the record opens in SAP, if its recipe has a link.
+    """The query's words that the record lacks in any form, in lower case. Filler words are not
+    listed.
+    """
     url: str | None = None
+    """Where the record opens in SAP, if its recipe has a `link`."""
 
     @classmethod
     def from_payload(cls, payload: Mapping[str, Any], score: float) -> Self:

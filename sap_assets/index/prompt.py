@@ -21,7 +21,10 @@ _STRUCTURE = re.compile("[<>\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 
 
 def build_prompt(question: str, hits: Iterable[Hit]) -> str:
-    """A prompt with the question and the hits as numbered sources: [n] is the nth hit."""
+    """Write a prompt that asks a language model to answer from the hits alone.
+
+    The hits become numbered sources: [n] is the nth hit. No model is called.
+    """
     sources = [f"[{number}] {_source(hit)}" for number, hit in enumerate(hits, 1)]
     lines = [_INSTRUCTIONS, "", "<sources>", *sources, "</sources>", ""]
     return "\n".join([*lines, f"Question: {_encoded(question)}"])

@@ -22,6 +22,9 @@ from sap_assets.stores.filters import (
 
 # Metadata keys, each with a value, a list of values, or a mapping of operators to values.
 Where: TypeAlias = Mapping[str, Any]
+"""The type of `where`: metadata keys, each with a value, a list of values, or a mapping of `gt`,
+`gte`, `lt`, `lte`, `not` or `prefix` to a value.
+"""
 
 MAX_VALUES = 1000
 _RANGES = ("gt", "gte", "lt", "lte")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
-from sap_assets.config.project import Chunking
+from sap_assets.config.infrastructure import Chunking
 from sap_assets.errors import ConfigError
 
 _BREAKS = ("\n", ". ", " ")

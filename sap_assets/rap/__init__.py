@@ -1,4 +1,4 @@
-"""An agent proposes RAP actions, a person approves, and SAP checks. Policies import from here."""
+"""An agent proposes RAP actions, a person approves, and SAP checks."""
 
 from sap_assets.rap.decisions import Leave, Propose
 

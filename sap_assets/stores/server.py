@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from qdrant_client import models
 
-from sap_assets.config import project
+from sap_assets.config.infrastructure import VectorSettings
 from sap_assets.errors import ConfigError, SapAssetsError, TransientError
 from sap_assets.stores import base as store
 from sap_assets.stores.base import (
@@ -36,7 +36,7 @@ _SEARCH_BREADTH = 512
 
 class ServerStore(store.Store):
     def __init__(
-        self, settings: project.VectorSettings, url: str, owner: str, secrets: Mapping[str, str]
+        self, settings: VectorSettings, url: str, owner: str, secrets: Mapping[str, str]
     ) -> None:
         self._url = url
         self._owner = owner

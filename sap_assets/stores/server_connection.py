@@ -10,7 +10,8 @@ from qdrant_client import QdrantClient
 from qdrant_client.common.client_exceptions import QdrantException, ResourceExhaustedResponse
 from qdrant_client.http.exceptions import ResponseHandlingException, UnexpectedResponse
 
-from sap_assets.config import project, read_secret
+from sap_assets.config import read_secret
+from sap_assets.config.infrastructure import VectorSettings
 from sap_assets.errors import ConfigError, SapAssetsError, TransientError
 from sap_assets.signin.tls import tls_cause, trusting
 
@@ -27,9 +28,7 @@ class NotFound(SapAssetsError):
 
 
 class Connection:
-    def __init__(
-        self, settings: project.VectorSettings, url: str, secrets: Mapping[str, str]
-    ) -> None:
+    def __init__(self, settings: VectorSettings, url: str, secrets: Mapping[str, str]) -> None:
         self._url = url
         with warnings.catch_warnings():
             # The configuration allows plain HTTP only on loopback or by the user's choice.
@@ -70,7 +69,7 @@ def _retry_delay(error: BaseException) -> bool | float:
     return float(min(error.retry_after, _LONGEST_WAIT_SECONDS)) if error.retry_after else True
 
 
-def _api_key(settings: project.VectorSettings, url: str, secrets: Mapping[str, str]) -> str | None:
+def _api_key(settings: VectorSettings, url: str, secrets: Mapping[str, str]) -> str | None:
     """The key for the configured server. A former server must not be sent it, and gets None."""
     if not settings.api_key_env or url != settings.url:
         return None

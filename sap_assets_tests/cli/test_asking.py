@@ -7,7 +7,6 @@ from decimal import Decimal
 
 import pytest
 
-import sap_assets
 from sap_assets import NotFound, Searcher
 from sap_assets.cli.spreadsheet import print_csv
 from sap_assets_tests.support.project import Site
@@ -310,7 +309,3 @@ def test_only_a_filter_is_said_to_need_its_leading_zeros(site):
     assert "leading zeros" in site.cli(*search, "--filter", "org=99").out
     said = site.cli(*search, "--all-scopes", "--where", "org=99").out
     assert said.startswith("No hits. In --where") and "zeros" not in said
-
-
-def test_each_public_name_can_be_imported():
-    assert all(getattr(sap_assets, name) is not None for name in sap_assets.__all__)

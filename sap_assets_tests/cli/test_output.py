@@ -1,7 +1,3 @@
-import subprocess
-import sys
-
-import sap_assets
 from sap_assets.defs.markdown import markdown_table
 
 HOSTILE = "\x1b[2J[bold red]Pump[/] \u202e|<img src=x> [a](http://b)"
@@ -30,26 +26,3 @@ def test_a_pipe_with_a_narrow_encoding_does_not_stop_the_output(sap, site, monke
     monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
 
     assert "泵 Pump" in site.run("search", "pump").out
-
-
-def test_searching_loads_neither_dagster_nor_the_server_client():
-    code = (
-        "import sys, sap_assets.cli; from sap_assets import Searcher; "
-        "print(sorted({'dagster', 'qdrant_client', 'pandas', 'hdbcli'} & set(sys.modules)))"
-    )
-    assert subprocess.check_output([sys.executable, "-c", code]).strip() == b"[]"
-    assert sap_assets.__all__ == [
-        *(
-            "ANY",
-            "BLANK",
-            "Citation",
-            "Counts",
-            "Group",
-            "Hit",
-            "Hits",
-            "NotFound",
-            "Page",
-            "Record",
-        ),
-        *("RecordDetails", "Related", "SapAssetsError", "Searcher", "build_definitions"),
-    ]

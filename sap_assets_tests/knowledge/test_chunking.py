@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sap_assets.config.project import Chunking, Project
+from sap_assets.config.infrastructure import Chunking
+from sap_assets.config.project import Project
 from sap_assets.embedding.embedder import load_window, model_id
 from sap_assets.knowledge.chunking import split_documents
 

@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from qdrant_client import models
 
-from sap_assets.config.project import VectorSettings
+from sap_assets.config.infrastructure import VectorSettings
 from sap_assets.errors import ConfigError, SapAssetsError, TransientError
 from sap_assets.standin.serving import serve
 from sap_assets.stores import server, server_connection
