@@ -16,6 +16,7 @@ def put_rows(
     """Insert, or overwrite by primary key."""
     if not rows:
         return
+    rows = _as_stored(db, table, columns, rows)
     target, conflict = f"INTO {table.name} ({', '.join(columns)})", _on_conflict(table, columns)
     if db.dialect.name == "postgresql":
         marks = ", ".join(["%s"] * len(columns))
@@ -30,6 +31,17 @@ def put_rows(
         db.exec_driver_sql(
             f"INSERT OR FAIL {target} VALUES {values} {conflict}", tuple(chain(*batch))
         )
+
+
+def _as_stored(
+    db: sa.Connection, table: sa.Table, columns: Sequence[str], rows: Sequence[tuple[Any, ...]]
+) -> Sequence[tuple[Any, ...]]:
+    """Apply our own column types, which SQLAlchemy does not do for plain SQL."""
+    for at, name in enumerate(columns):
+        if isinstance(kind := table.c[name].type, sa.TypeDecorator):
+            store, dialect = kind.process_bind_param, db.dialect
+            rows = [(*row[:at], store(row[at], dialect), *row[at + 1 :]) for row in rows]
+    return rows
 
 
 def _on_conflict(table: sa.Table, columns: Sequence[str]) -> str:

@@ -148,6 +148,8 @@ class State:
         with self.lock("migration"):
             if self.is_sqlite:
                 with self.read() as db:
+                    # Nine vectors fit, where two pages of the default size hold eight.
+                    db.exec_driver_sql("PRAGMA page_size=8192")
                     db.exec_driver_sql("PRAGMA journal_mode=WAL")
             with self.write() as db:
                 migrate(db)
@@ -208,7 +210,7 @@ def _create_engine(project: Project) -> sa.Engine:
     def configure(connection: sqlite3.Connection, _record: object) -> None:
         connection.execute("PRAGMA secure_delete=ON")
         connection.execute("PRAGMA journal_size_limit=67108864")
-        connection.execute("PRAGMA wal_autocheckpoint=4000")
+        connection.execute("PRAGMA wal_autocheckpoint=2000")
         connection.execute("PRAGMA cache_size=-16384")
         text_order.add_to_sqlite(connection)
 

@@ -7,10 +7,19 @@ Rows are linked by the record's integer ID: indexes on hashes would turn a load 
 
 import sqlalchemy as sa
 
+from sap_assets.state.column_types import HalfVector, TemplatedJson
+
 metadata = sa.MetaData()
 
 # SQLite numbers rows by itself only for a column declared INTEGER, which has 64 bits there.
 RowId = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+
+# What the JSON of every document has in common. A chunk has more at its end.
+_DOCUMENT = (
+    '{"document_id":"%s","title":"%s","text":"%s","metadata":{"document_type":"%s","recipe":"%s},'
+    '"citation":{"dataset":"%s","entity_set":"%s","key":{%s},"etag":%s,"scope_hash":"%s"'
+)
+_CHUNK = _DOCUMENT + ',"chunk_id":"%s","ordinal":%s,"record":%s'
 
 # The database's own random ID.
 identity = sa.Table("identity", metadata, sa.Column("id", sa.Text, primary_key=True))
@@ -67,7 +76,7 @@ documents = sa.Table(
     sa.Column("sequence", sa.BigInteger, nullable=False),
     sa.Column("deleted", sa.Boolean, nullable=False),
     sa.Column("key_lookup", sa.Text),
-    sa.Column("content", sa.Text),
+    sa.Column("content", TemplatedJson(_DOCUMENT + "}")),
     sa.Column("content_hash", sa.Text),
     sa.Index("documents_by_sequence", "dataset", "sequence", "deleted"),
     sa.Index("documents_by_key", "dataset", "key_lookup"),
@@ -105,7 +114,7 @@ chunks = sa.Table(
     sa.Column("text_hash", sa.Text),
     sa.Column("content_hash", sa.Text),
     # The point's payload; in a tombstone, the citation alone.
-    sa.Column("content", sa.Text, nullable=False),
+    sa.Column("content", TemplatedJson(_CHUNK + "}"), nullable=False),
     sa.Index("chunks_by_sequence", "dataset", "sequence", "deleted", "text_hash"),
 )
 
@@ -115,7 +124,7 @@ vectors = sa.Table(
     sa.Column("dataset", sa.Text, primary_key=True),
     sa.Column("model", sa.Text, primary_key=True),
     sa.Column("text_hash", sa.Text, primary_key=True),
-    sa.Column("vector", sa.LargeBinary, nullable=False),
+    sa.Column("vector", HalfVector, nullable=False),
 )
 
 # What each Qdrant collection holds. A null hash marks a write that may or may not have happened.

@@ -5,6 +5,8 @@ each opening. Optimising seals it: the indexes go to files, and the vectors get 
 seal in pieces of a fixed size, and let Qdrant merge only those that are smaller.
 """
 
+import math
+
 import qdrant_edge as edge
 
 from sap_assets.stores import base as store
@@ -28,9 +30,13 @@ def shard_settings(dimensions: int) -> edge.EdgeConfig:
     """The configuration of a new shard for vectors of this size."""
 
     def kilobytes(points: int) -> int:
-        return points * dimensions * 4 // 1024
+        return math.ceil(points * dimensions * 2 / 1024)
 
-    dense = edge.EdgeVectorParams(dimensions, edge.Distance.Cosine, memory=_READ_ON_DEMAND)
+    # Half precision ranks as full precision does, and is as quick to search as an int8 copy.
+    half = edge.VectorStorageDatatype.Float16
+    dense = edge.EdgeVectorParams(
+        dimensions, edge.Distance.Cosine, datatype=half, memory=_READ_ON_DEMAND
+    )
     sparse = edge.EdgeSparseVectorParams(modifier=edge.Modifier.Idf, memory=_READ_ON_DEMAND)
     return edge.EdgeConfig(
         vectors={DENSE: dense},
@@ -42,10 +48,6 @@ def shard_settings(dimensions: int) -> edge.EdgeConfig:
             # Extra links for each metadata value take long to build, and a scan does as well.
             payload_m=0,
             memory=_READ_ON_DEMAND,
-        ),
-        # An int8 copy halves the time to build and search HNSW. Scores come from the originals.
-        quantization_config=edge.ScalarQuantizationConfig(
-            edge.ScalarType.Int8, memory=_READ_ON_DEMAND
         ),
         optimizers=edge.EdgeOptimizersConfig(
             indexing_threshold=kilobytes(LEAST_SEALED_POINTS),

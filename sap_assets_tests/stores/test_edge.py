@@ -141,14 +141,14 @@ def test_search_under_a_filter_keeps_its_recall_once_the_graph_is_built(
 def test_a_load_is_sealed_piece_by_piece_and_small_pieces_are_merged(
     small_segments, store, tmp_path
 ):
-    # Qdrant sizes a segment by its larger kind of vector. One word keeps that the dense one.
+    # Qdrant sizes a segment by its larger kind of vector. One term keeps that the dense one.
     with store.collection(NAME) as collection:
         for first in range(0, 1500, 250):
-            collection.write([point(n, "pump") for n in range(first, first + 250)], [])
+            collection.write([point(n, "a") for n in range(first, first + 250)], [])
         assert sealed_segments(tmp_path) == 3
 
         for first in range(1500, 1950, 150):
-            collection.write([point(n, "pump") for n in range(first, first + 150)], [])
+            collection.write([point(n, "a") for n in range(first, first + 150)], [])
             collection.optimize()
         assert sealed_segments(tmp_path) == 4
         assert collection.count() == 1950

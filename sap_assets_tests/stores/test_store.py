@@ -60,7 +60,7 @@ def test_a_point_comes_back_as_written_after_reopening(store):
 
     assert identifier == found.id == written.id
     assert found.payload == written.payload
-    np.testing.assert_allclose(found.dense, written.dense, atol=1e-6)
+    np.testing.assert_allclose(found.dense, written.dense, rtol=2**-11)  # Half precision.
 
 
 def test_deletes_go_before_upserts_and_may_name_absent_points(collection):
