@@ -37,16 +37,16 @@ _COLUMN_NOTES = {
 
 class ReadOptions(dg.Config):
     force_full: bool = Field(
-        default=False, description="Read every row and compare, even where a delta would do."
+        default=False, description="Read every row from SAP, not only the changes."
     )
     allow_deletes: int = Field(
-        default=0, description="Approve up to this many deletions that the brake holds."
+        default=0, description="Approve up to this many deletions that were held back."
     )
 
 
 class CollectionOptions(dg.Config):
     audit_all: bool = Field(
-        default=False, description="Compare every point with our record, not only the next share."
+        default=False, description="Check the whole index against the state, not only a part."
     )
 
 

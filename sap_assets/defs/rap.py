@@ -31,7 +31,7 @@ class RapStandinResource(dg.ConfigurableResource["RapStandinResource"]):
     """The stand-in RAP service, on a scratch copy of its data. It has no URL to point elsewhere."""
 
     without: list[str] = Field(
-        default=[], description="Safeguards to turn off, to see the drill fail: csrf_token, say."
+        default=[], description="Safeguards to turn off, such as csrf_token, to see the drill fail."
     )
 
     def scratch(self) -> AbstractContextManager[RapStandin]:

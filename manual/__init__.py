@@ -1,0 +1,1 @@
+"""Writes the reference pages from the code, and helps MkDocs to build the manual."""

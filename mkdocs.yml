@@ -1,0 +1,58 @@
+site_name: sap-assets
+site_description: Keep SAP data searchable.
+site_dir: build/site
+# The site can then be read from a folder, without a server.
+use_directory_urls: false
+strict: true
+
+theme:
+  name: mkdocs
+  # It would be loaded from another host.
+  highlightjs: false
+  navigation_depth: 3
+
+hooks:
+  - manual/mkdocs_hooks.py
+
+markdown_extensions:
+  - sane_lists
+
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+nav:
+  - Start:
+      - Overview: index.md
+      - Glossary: glossary.md
+      - Coming from sap-knowledge-pipeline: migrating.md
+  - Connect:
+      - Datasets and recipes: configuration.md
+      - OData: odata.md
+      - HANA: hana.md
+      - Signing in to SAP: sign-in.md
+  - Use:
+      - Search: search.md
+      - Exact answers: asking.md
+      - Agent and approvals: rap.md
+  - Protect:
+      - Access: access.md
+      - Scope drill and access log: scope-drill.md
+      - Data protection: data-protection.md
+  - Operate:
+      - Operations: operations.md
+      - Backup and restore: backup.md
+      - Scaling out: scaling.md
+      - Performance: performance.md
+  - Reference:
+      - Settings: reference/settings.md
+      - Commands: reference/commands.md
+      - Python API: reference/python.md
+  - Project:
+      - Examples: repository/examples/README.md
+      - Changelog: repository/CHANGELOG.md
+      - Architecture: architecture.md
+      - Stand-ins: standins.md
+      - Contributing: repository/CONTRIBUTING.md
