@@ -55,13 +55,14 @@ def build_assets(project: Project, dataset: Dataset) -> list[dg.AssetsDefinition
     steps = steps_of(project, dataset)
     assets = [_build_reading(dataset, steps[0])]
     for upstream, step in pairwise(steps):
+        after = [upstream.name, *step.also_after]
         if step.name == Embedding.step and project.scale:
             parts = project.scale.embedding_parts
-            assets.append(build_shared_embeddings(dataset, step, upstream, parts))
+            assets.append(build_shared_embeddings(dataset, step, after, parts))
         elif step.name == Publishing.step:
-            assets.append(_build_collection(dataset, step, upstream))
+            assets.append(_build_collection(dataset, step, after))
         else:
-            assets.append(_build_plain(dataset, step, upstream))
+            assets.append(_build_plain(dataset, step, after))
     return assets
 
 
@@ -104,7 +105,7 @@ def _build_reading(dataset: Dataset, step: Step) -> dg.AssetsDefinition:
     return reading
 
 
-def _build_plain(dataset: Dataset, step: Step, upstream: Step) -> dg.AssetsDefinition:
+def _build_plain(dataset: Dataset, step: Step, after: list[str]) -> dg.AssetsDefinition:
     """A step without options. If its rows can be exported, a user's asset can take them too."""
     as_frame = (
         {"io_manager_key": FRAMES_KEY, "metadata": _schema(step.name)}
@@ -112,7 +113,7 @@ def _build_plain(dataset: Dataset, step: Step, upstream: Step) -> dg.AssetsDefin
         else {}
     )
 
-    @_asset(dataset, step, deps=[[dataset.name, upstream.name]], **as_frame)
+    @_asset(dataset, step, deps=[[dataset.name, name] for name in after], **as_frame)
     def plain(context: dg.AssetExecutionContext) -> dg.MaterializeResult[Any]:
         with running(context, dataset.name, step.name) as (workspace, reporter):
             outcome = step.run(workspace)
@@ -122,8 +123,8 @@ def _build_plain(dataset: Dataset, step: Step, upstream: Step) -> dg.AssetsDefin
     return plain
 
 
-def _build_collection(dataset: Dataset, step: Step, upstream: Step) -> dg.AssetsDefinition:
-    @_asset(dataset, step, deps=[[dataset.name, upstream.name]])
+def _build_collection(dataset: Dataset, step: Step, after: list[str]) -> dg.AssetsDefinition:
+    @_asset(dataset, step, deps=[[dataset.name, name] for name in after])
     def collection(
         context: dg.AssetExecutionContext, config: CollectionOptions
     ) -> dg.MaterializeResult[Any]:

@@ -18,14 +18,14 @@ _LAST_IN_LINE = {"dagster-celery/priority": "9"}
 
 
 def build_shared_embeddings(
-    dataset: Dataset, step: Step, upstream: Step, parts: int
+    dataset: Dataset, step: Step, after: list[str], parts: int
 ) -> dg.AssetsDefinition:
     """An op for each part of the texts, then one that embeds what is left and reports."""
 
     def build_part(part: int) -> dg.OpDefinition:
         @dg.op(
             name=f"{dataset.name}_embed_{part}",
-            ins=_AFTER,
+            ins={name: dg.In(dg.Nothing) for name in after},
             out=dg.Out(dg.Nothing),
             required_resource_keys={PROJECT_KEY},
             retry_policy=_RETRIES,
@@ -49,12 +49,13 @@ def build_shared_embeddings(
             return dg.Output(None, metadata=result.metadata, data_version=result.data_version)
 
     @dg.graph_asset(
-        ins={"chunks": dg.AssetIn([dataset.name, upstream.name], dagster_type=dg.Nothing)},
+        ins={name: dg.AssetIn([dataset.name, name], dagster_type=dg.Nothing) for name in after},
         **asset_settings(dataset, step),
     )
-    def embeddings(chunks: Any) -> Any:
+    def embeddings(chunks: Any, keywords: Any) -> Any:
         # An op's name must be unique among all datasets; its alias is what a step is called.
-        shares = [build_part(part).alias(f"part_{part}")(after=chunks) for part in range(parts)]
+        ops = [build_part(part).alias(f"part_{part}") for part in range(parts)]
+        shares = [op(chunks=chunks, keywords=keywords) for op in ops]
         return gather.alias("gather")(after=shares)
 
     return embeddings

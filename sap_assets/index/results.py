@@ -17,13 +17,17 @@ if TYPE_CHECKING:
 
 
 class Hits(list[Hit]):
-    """The hits of a search, best first. `errors` has the cause for each dataset left out."""
+    """The hits of a search, best first. `errors` has the cause for each dataset left out.
+
+    `meaning_pending` names the datasets in which some records are found only by their words so far.
+    """
 
     def __init__(
         self, hits: Iterable[Hit] = (), errors: Mapping[str, SapAssetsError] | None = None
     ) -> None:
         super().__init__(hits)
         self.errors = dict(errors or {})
+        self.meaning_pending: list[str] = []
 
     @property
     def skipped(self) -> dict[str, str]:
@@ -31,7 +35,8 @@ class Hits(list[Hit]):
         return skip_reasons(self.errors)
 
     def to_json(self) -> dict[str, Any]:
-        return {"hits": [hit.to_json() for hit in self], "skipped": self.skipped}
+        hits = [hit.to_json() for hit in self]
+        return {"hits": hits, "skipped": self.skipped, "meaning_pending": self.meaning_pending}
 
     def to_frame(self) -> "pd.DataFrame":
         """One row per hit. Metadata stays text, since datasets may differ in its types."""

@@ -10,16 +10,16 @@ import sqlalchemy as sa
 
 from sap_assets.config import Dataset, Project
 from sap_assets.config.fingerprints import fingerprint, fingerprints_of
-from sap_assets.stages import chunks, collection, documents, embeddings
+from sap_assets.stages import chunks, collection, documents, embeddings, keywords
 from sap_assets.stages.reading import reader
 from sap_assets.state import tables
-from sap_assets.state.progress import Chunking, Embedding, Publishing, Rendering
+from sap_assets.state.progress import KEYWORDS, Chunking, Embedding, Publishing, Rendering
 from sap_assets.state.workspace import Outcome, Workspace
 
 
 @dataclass(frozen=True)
 class Step:
-    """One asset of a dataset. It depends on the step before it."""
+    """One asset of a dataset. It depends on the step before it, and on those of `also_after`."""
 
     name: str
     # Takes a Workspace, and the step's options if it has any.
@@ -32,6 +32,7 @@ class Step:
     code_version: str | None = None
     # The table whose live rows `checkpoint` counts.
     table: sa.Table | None = None
+    also_after: tuple[str, ...] = ()
 
 
 def steps_of(project: Project, dataset: Dataset) -> list[Step]:
@@ -66,12 +67,21 @@ def steps_of(project: Project, dataset: Dataset) -> list[Step]:
             table=tables.chunks,
         ),
         Step(
+            KEYWORDS,
+            keywords.publish_keywords,
+            keywords.is_pending,
+            "One point per chunk that still waits for its vector, so that its words find it "
+            "meanwhile. Written only when much is left to embed.",
+            kinds={"qdrant"},
+        ),
+        Step(
             Embedding.step,
             embeddings.embed_chunks,
             embeddings.is_pending,
             f"One {model} vector per distinct chunk text. Only new text is embedded.",
             kinds={"huggingface"},
             code_version=model,
+            also_after=(Chunking.step,),
         ),
         Step(
             Publishing.step,
@@ -80,6 +90,7 @@ def steps_of(project: Project, dataset: Dataset) -> list[Step]:
             f"One point per chunk in the Qdrant collection '{dataset.collection}', "
             "with a dense and a BM25 vector. This is what search reads.",
             kinds={"qdrant"},
+            also_after=(KEYWORDS,),
         ),
     ]
 

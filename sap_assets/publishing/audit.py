@@ -106,6 +106,8 @@ def _next_points(
 def _is_same(expected: Point, actual: Point | None) -> bool:
     if actual is None or _comparable(actual.payload) != _comparable(expected.payload):
         return False
+    if expected.dense is None or actual.dense is None:
+        return expected.dense is actual.dense
     # Qdrant normalises what it stores.
     lengths = np.linalg.norm(expected.dense) * np.linalg.norm(actual.dense)
     return bool(expected.dense @ actual.dense > 0.999 * lengths)

@@ -1,6 +1,11 @@
-"""Bring one Qdrant collection in line with the chunks."""
+"""Bring one Qdrant collection in line with the chunks.
 
-from collections.abc import Sequence
+A point may be written before its vector exists. It then stays recorded as pending, so it is written
+again, whole, once the vector is there. A write replaces all of a point, its old vector included.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,7 +15,7 @@ import sqlalchemy as sa
 from sap_assets.knowledge.identity import chunk_id
 from sap_assets.state.bulk import put_rows
 from sap_assets.state.progress import Generation, Publishing
-from sap_assets.state.queries import follow
+from sap_assets.state.queries import count_rows, follow
 from sap_assets.state.tables import chunks, points, vectors
 from sap_assets.state.vectors import VECTOR_TYPE, has_vector
 from sap_assets.state.workspace import Outcome, Workspace
@@ -30,51 +35,95 @@ def is_point_of(generation: Generation) -> sa.ColumnElement[bool]:
     )
 
 
-def point_of(content: str, vector: bytes, generation: Generation) -> Point:
-    """The point for a stored chunk and its stored vector."""
+def point_of(content: str, vector: bytes | None, generation: Generation) -> Point:
+    """The point for a stored chunk and its stored vector, if it has one yet."""
     payload = orjson.loads(content)
     payload |= number_payload(payload["metadata"], generation.ranged_keys)
-    return Point(payload["chunk_id"], np.frombuffer(vector, VECTOR_TYPE), payload)
+    dense = None if vector is None else np.frombuffer(vector, VECTOR_TYPE)
+    return Point(payload["chunk_id"], dense, payload)
 
 
-def write_points(
-    workspace: Workspace,
-    progress: Publishing,
-    generation: Generation,
-    collection: Collection,
-    outcome: Outcome,
-) -> int:
-    """Write changed chunks to the collection, and return how many still wait for a vector.
+def count_without_vector(db: sa.Connection, generation: Generation | None) -> int:
+    """How many points of a collection are found by their words alone."""
+    if not (generation and generation.lacks_vectors):
+        return 0
+    mine = points.c.collection == generation.name
+    return count_rows(db, points, mine, points.c.content_hash.is_(None))
+
+
+@dataclass
+class PointWriter:
+    """Writes changed chunks to one collection. Hold the collection's lock.
 
     `generation` must be part of `progress`, which is saved after each batch.
     """
-    state, name, waiting = workspace.state, workspace.name, 0
-    for rows, end in follow(
-        state,
-        chunks,
-        name,
-        _changed_chunks(generation),
-        after=generation.done,
-        size=_BATCH,
-        meter=workspace.meter,
-    ):
+
+    workspace: Workspace
+    progress: Publishing
+    generation: Generation
+    collection: Collection
+    outcome: Outcome = field(default_factory=lambda: Outcome.counting("upserted", "deleted"))
+
+    def write_whole(self) -> int:
+        """Write the chunks that have a vector, and return how many still wait for one."""
+        generation, waiting = self.generation, 0
+        for rows, end in self._batches(_changed_chunks(generation), generation.done):
+            ready = [row for row in rows if row.deleted or row.vector is not None]
+            waiting += len(rows) - len(ready)
+            self._write(ready)
+            if not waiting:
+                generation.done = end
+            self._record(ready)
+        generation.lacks_vectors &= waiting > 0
+        return waiting
+
+    def write_words(self) -> None:
+        """Write every chunk whose text the collection lacks, with its vector if there is one."""
+        generation = self.generation
+        for rows, end in self._batches(_changed_chunks(generation), generation.searchable_to):
+            generation.lacks_vectors |= any(not r.deleted and r.vector is None for r in rows)
+            self._write(rows)
+            generation.words_done = end
+            self._record(rows)
+
+    def add_vectors(self, *, after: int, until: int) -> None:
+        """Write again the chunks between two sequences that have got their vector."""
+        query = _changed_chunks(self.generation).where(vectors.c.vector.is_not(None))
+        start = max(after, self.generation.done)
+        for rows, end in self._batches(query, start, is_metered=False):
+            self._write(rows)
+            self._record(rows)
+            if end >= until:
+                break
+
+    def _batches(
+        self, query: sa.Select[*tuple[Any, ...]], after: int, *, is_metered: bool = True
+    ) -> Iterator[tuple[_Rows, int]]:
+        state, name = self.workspace.state, self.workspace.name
+        meter = self.workspace.meter if is_metered else None
+        return follow(state, chunks, name, query, after=after, size=_BATCH, meter=meter)
+
+    def _write(self, rows: _Rows) -> None:
+        """Mark the rows' points as pending, then write them."""
+        if not rows:
+            return
+        with self.workspace.state.write() as db:
+            _mark_pending(db, self.generation, rows)
+            self.progress.save(db, self.workspace.name)
+        self.collection.write(
+            [point_of(row.content, row.vector, self.generation) for row in rows if not row.deleted],
+            [chunk_id(row.document_id, row.ordinal) for row in rows if row.deleted],
+        )
+
+    def _record(self, rows: _Rows) -> None:
+        """Record what was written, together with the progress."""
         deletes = [row for row in rows if row.deleted]
-        upserts = [row for row in rows if row.vector is not None]
-        waiting += len(rows) - len(deletes) - len(upserts)
-        if upserts or deletes:
-            _mark_pending(workspace, generation, upserts + deletes)
-            collection.write(
-                [point_of(row.content, row.vector, generation) for row in upserts],
-                [chunk_id(row.document_id, row.ordinal) for row in deletes],
-            )
-        if not waiting:
-            generation.done = end
-        with state.write() as db:
-            _mark_done(db, generation, upserts, deletes)
-            progress.save(db, name)
-        outcome.counts["upserted"] += len(upserts)
-        outcome.counts["deleted"] += len(deletes)
-    return waiting
+        whole = [row for row in rows if row.vector is not None]
+        with self.workspace.state.write() as db:
+            _mark_done(db, self.generation, whole, deletes)
+            self.progress.save(db, self.workspace.name)
+        self.outcome.counts["upserted"] += len(rows) - len(deletes)
+        self.outcome.counts["deleted"] += len(deletes)
 
 
 def _changed_chunks(generation: Generation) -> sa.Select[*tuple[Any, ...]]:
@@ -89,14 +138,13 @@ def _changed_chunks(generation: Generation) -> sa.Select[*tuple[Any, ...]]:
     )
 
 
-def _mark_pending(workspace: Workspace, generation: Generation, rows: _Rows) -> None:
+def _mark_pending(db: sa.Connection, generation: Generation, rows: _Rows) -> None:
     """Record that these points are about to change.
 
     Without this, a crash after the write and then a revert in SAP would leave the wrong text.
     """
     pending = [(generation.name, row.record_id, row.ordinal, None) for row in rows]
-    with workspace.state.write() as db:
-        put_rows(db, points, points.columns.keys(), pending)
+    put_rows(db, points, points.columns.keys(), pending)
 
 
 def _mark_done(db: sa.Connection, generation: Generation, upserts: _Rows, deletes: _Rows) -> None:

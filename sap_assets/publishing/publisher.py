@@ -5,7 +5,7 @@ import time
 
 from sap_assets.errors import SapAssetsError, SyncDue
 from sap_assets.publishing.audit import audit
-from sap_assets.publishing.points import write_points
+from sap_assets.publishing.points import PointWriter
 from sap_assets.state.progress import (
     Chunking,
     Embedding,
@@ -17,9 +17,13 @@ from sap_assets.state.progress import (
 from sap_assets.state.queries import count_rows
 from sap_assets.state.tables import points
 from sap_assets.state.workspace import Outcome, Workspace
-from sap_assets.stores.base import CollectionLost, Store
+from sap_assets.stores.base import Collection, CollectionLost, Store
+from sap_assets.stores.edge_layout import SEGMENT_POINTS
 from sap_assets.stores.kinds import configured_store, open_store
 from sap_assets.stores.sparse import TOKENISER_VERSION
+
+_LOST = "The collection was missing or could not be read."
+_EMPTY = {"done": 0, "words_done": 0, "lacks_vectors": False}
 
 
 def is_built_for(generation: Generation, workspace: Workspace, model: str) -> bool:
@@ -39,21 +43,24 @@ def is_built_for(generation: Generation, workspace: Workspace, model: str) -> bo
 class Publisher:
     """Keeps one dataset's collection in line with its chunks. Hold the collection's lock."""
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, planned: Embedding | None = None) -> None:
+        """`planned` stands in for the embedding's progress, for a step that comes before it."""
         self._workspace = workspace
         self._state, self._name = workspace.state, workspace.name
         self._outcome = Outcome.counting("upserted", "deleted", "repaired", "waiting")
         with self._state.read() as db:
             self._progress = Publishing.load(db, self._name)
-            self._embedding = Embedding.load(db, self._name)
+            self._embedding = planned or Embedding.load(db, self._name)
             self._chunking = Chunking.load(db, self._name)
-            self._epoch = min(self._chunking.epoch, self._embedding.epoch)
+            # Text that was published first has taken the collection past the embedding's epoch.
+            reached = max(self._embedding.epoch, self._progress.epoch)
+            self._epoch = self._chunking.epoch if planned else min(self._chunking.epoch, reached)
             self._erasing_epoch = Reading.load(db, self._name).erasing_epoch
             self._ranged_keys = Rendering.load(db, self._name).ranged_keys
 
     def publish(self, *, audit_all: bool) -> Outcome:
         """Update the live collection, or rebuild it if it is damaged or no longer fits."""
-        if not self._epoch:
+        if not (self._epoch and self._embedding.settings):
             raise SyncDue(
                 f"{self._name}: no complete read of SAP has been embedded yet, so the collection "
                 f"is left alone. Run `sap-assets sync {self._name}`."
@@ -76,13 +83,27 @@ class Publisher:
         self._save()
         return self._summary()
 
+    def publish_words(self) -> Outcome:
+        """Make every chunk's text searchable now. Vectors, audit and scrubbing follow later."""
+        progress, wanted = self._progress, self._planned_generation()
+        with self._open_store(wanted) as store:
+            store.claim(wanted.alias)
+            if not self._update_words(store):
+                new = self._resume_or_start(store, wanted)
+                self._write_words(store, new)
+                self._switch_to(new)
+        progress.epoch, progress.has_views = self._epoch, self._chunking.has_views
+        self._save()
+        self._remove_unused()
+        return self._outcome
+
     def erase(self) -> list[str]:
         """Finish an erasure with the vectors at hand. Returns what an operator should know."""
         if live := self._progress.live:
             with self._open_store(live) as store:
                 # A server's disk is out of our reach, so a rebuild would gain nothing there.
                 if self._progress.rebuild_pending or not self._update(store, audit_all=False):
-                    self._rebuild(store, live.model_copy(update={"done": 0}))
+                    self._rebuild(store, live)
         self._clean_up()
         return self._outcome.notices
 
@@ -119,29 +140,62 @@ class Publisher:
         self._retire_building()
         try:
             with store.collection(live.name) as collection:
-                waiting = write_points(workspace, progress, live, collection, self._outcome)
+                waiting = self._writer(live, collection).write_whole()
                 fault = audit(workspace, progress, live, collection, everything=audit_all).fault
                 if not fault:
                     collection.optimize()
                     self._outcome.counts["waiting"] = waiting
                     return True
         except CollectionLost:
-            fault = "The collection was missing or could not be read."
-        self._outcome.notices.append(f"{fault} It was rebuilt from the stored vectors.")
-        self._outcome.counts["repaired"], progress.rebuild_pending = 1, True
+            fault = _LOST
+        self._note_damage(fault)
         return False
+
+    def _update_words(self, store: Store) -> bool:
+        """Write the changed text to the live collection. False if another has to be built."""
+        live = self._progress.live
+        if not (live and self._is_reusable(live)) or self._progress.rebuild_pending:
+            return False
+        self._retire_building()
+        try:
+            self._write_words(store, live)
+        except CollectionLost:
+            self._note_damage(_LOST)
+            return False
+        return True
+
+    def _write_words(self, store: Store, generation: Generation) -> None:
+        with store.collection(generation.name) as collection:
+            self._writer(generation, collection).write_words()
+            # Left open, the rest would be sealed among whole points, whose graph would then be
+            # built twice. A single segment is quicker to overwrite in place.
+            if self._outcome.counts["upserted"] > SEGMENT_POINTS:
+                collection.optimize()
+
+    def _writer(self, generation: Generation, collection: Collection) -> PointWriter:
+        return PointWriter(self._workspace, self._progress, generation, collection, self._outcome)
+
+    def _note_damage(self, fault: str) -> None:
+        self._outcome.notices.append(f"{fault} It was rebuilt from the stored vectors.")
+        self._outcome.counts["repaired"], self._progress.rebuild_pending = 1, True
 
     def _rebuild(self, store: Store, wanted: Generation) -> None:
         """Fill a new collection from the stored vectors, and make it live once it is whole."""
         progress, old = self._progress, self._progress.live
         new = self._resume_or_start(store, wanted)
+        # Search keeps the old collection until the new one is whole, unless that one must go.
+        must_switch = old and progress.rebuild_pending and old.model == new.model
         with store.collection(new.name) as collection:
-            waiting = write_points(self._workspace, progress, new, collection, self._outcome)
+            writer = self._writer(new, collection)
+            if (waiting := writer.write_whole()) and must_switch:
+                writer.write_words()
             collection.optimize()
         self._outcome.counts["waiting"] = waiting
-        # Search keeps the old collection until the new one is whole, unless that one must go.
-        if waiting and not (old and progress.rebuild_pending and old.model == new.model):
-            return
+        if must_switch or not waiting:
+            self._switch_to(new)
+
+    def _switch_to(self, new: Generation) -> None:
+        progress, old = self._progress, self._progress.live
         progress.live, progress.building = new, None
         progress.rebuild_pending, progress.audited_to = False, 0
         if old:
@@ -167,7 +221,7 @@ class Publisher:
         self._retire_building()
         name = f"{wanted.alias}-{secrets.token_hex(4)}"
         progress.building = wanted.model_copy(
-            update={"name": name, "tokeniser_version": TOKENISER_VERSION}
+            update={"name": name, "tokeniser_version": TOKENISER_VERSION, **_EMPTY}
         )
         self._save()
         scopes = self._workspace.dataset.recipe.scope_keys
@@ -182,6 +236,16 @@ class Publisher:
             self._progress.building = None
 
     def _clean_up(self) -> None:
+        """Remove what is no longer needed from the store, then from the state database's files."""
+        self._remove_unused()
+        if self._progress.scrub_pending:
+            self._state.scrub()
+            # Embedding deletes the vectors of erased text, and may not have run yet.
+            is_early = self._embedding.epoch < self._erasing_epoch <= self._epoch
+            self._progress.scrub_pending = self._progress.rebuild_pending or is_early
+            self._save()
+
+    def _remove_unused(self) -> None:
         """Set the alias and remove old collections, on every run, in case the last one crashed."""
         progress = self._progress
         if live := progress.live:
@@ -192,10 +256,6 @@ class Publisher:
                     store.remove(name)
         while progress.retired:
             self._remove(progress.retired.pop())
-        if progress.scrub_pending:
-            self._state.scrub()
-            progress.scrub_pending = progress.rebuild_pending
-            self._save()
 
     def _remove(self, generation: Generation) -> None:
         """Delete a retired collection. A former server that fails only causes a notice."""

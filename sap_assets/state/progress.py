@@ -178,7 +178,11 @@ class Generation(_Stored):
     ranged_keys: dict[str, ValueType] = Field(default_factory=dict)
     # The epoch that all chunks had reached before the first point was written.
     clean_since: int
+    # The chunk sequences up to which every point is whole, and has at least its text.
     done: int = 0
+    words_done: int = 0
+    # Some points were written before their vector, and may still be without it.
+    lacks_vectors: bool = False
 
     @model_validator(mode="before")
     @classmethod
@@ -189,6 +193,11 @@ class Generation(_Stored):
     @property
     def store(self) -> StoreAddress:
         return StoreAddress(self.store_kind, self.location)
+
+    @property
+    def searchable_to(self) -> int:
+        """The chunk sequence up to which a search by words finds everything."""
+        return max(self.done, self.words_done)
 
     @property
     def is_embedded(self) -> bool:
@@ -210,6 +219,9 @@ class Publishing(Progress):
     # `Rendering.has_views`, once it holds for every point of the live collection.
     has_views: bool = False
 
+
+# The step that publishes text ahead of its vectors. It shares the lock and progress of `Publishing`.
+KEYWORDS = "keywords"
 
 # In order. Each step has a lock of this name.
 STEPS = tuple(kind.step for kind in (Reading, Rendering, Chunking, Embedding, Publishing))

@@ -42,10 +42,10 @@ class CollectionLost(SapAssetsError):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Point:
-    """A chunk as a store holds it: its ID, its embedding and its payload."""
+    """A chunk as a store holds it: its ID, its embedding if it has one yet, and its payload."""
 
     id: str
-    dense: DenseVector = field(repr=False)
+    dense: DenseVector | None = field(repr=False)
     payload: Payload = field(repr=False)
 
 
@@ -101,7 +101,7 @@ class Collection(_Closing):
 
     @abstractmethod
     def scores(self, query: DenseVector | TermWeights, ids: Sequence[str]) -> dict[str, float]:
-        """Score these points as `nearest` would. One that has none of the terms is left out."""
+        """Score these points as `nearest` would. One that cannot match at all is left out."""
 
     @abstractmethod
     def idfs(self, terms: Sequence[int]) -> dict[int, float]:
@@ -139,6 +139,12 @@ class Store(_Closing):
     @abstractmethod
     def collection(self, name: str) -> Collection:
         """Access to a collection. A missing one raises `CollectionLost` on first use."""
+
+
+def stored_point(record: Any) -> Point:
+    """A point as either kind of Qdrant returns it."""
+    dense = (record.vector or {}).get(DENSE)
+    return Point(str(record.id), np.array(dense, np.float32) if dense else None, record.payload)
 
 
 def is_generation(name: str, alias: str) -> bool:

@@ -141,10 +141,7 @@ class EdgeCollection(store.Collection):
             return shard.count(edge.CountRequest(exact=exact))
 
     def retrieve(self, ids: Sequence[str]) -> dict[str, Point]:
-        return {
-            str(r.id): Point(str(r.id), np.array(r.vector[DENSE], np.float32), r.payload)
-            for r in self._records(ids, with_vector=[DENSE])
-        }
+        return {str(r.id): store.stored_point(r) for r in self._records(ids, with_vector=[DENSE])}
 
     def payloads(self, ids: Sequence[str]) -> dict[str, Payload]:
         return {str(record.id): record.payload for record in self._records(ids, with_vector=False)}
@@ -220,7 +217,9 @@ class EdgeCollection(store.Collection):
 
 
 def _edge_point(point: Point) -> edge.Point:
-    vectors = {DENSE: point.dense.tolist(), SPARSE: document_vector(point.payload)}
+    vectors: dict[str, Any] = {SPARSE: document_vector(point.payload)}
+    if point.dense is not None:
+        vectors[DENSE] = point.dense.tolist()
     return edge.Point(point.id, vectors, point.payload)
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-import numpy as np
 from qdrant_client import models
 
 from sap_assets.config.infrastructure import VectorSettings
@@ -164,10 +163,7 @@ class ServerCollection(store.Collection):
         return int(self._call(self._client.count, exact=exact).count)
 
     def retrieve(self, ids: Sequence[str]) -> dict[str, Point]:
-        return {
-            record.id: Point(record.id, np.array(record.vector[DENSE], np.float32), record.payload)
-            for record in self._records(ids, with_vectors=[DENSE])
-        }
+        return {r.id: store.stored_point(r) for r in self._records(ids, with_vectors=[DENSE])}
 
     def payloads(self, ids: Sequence[str]) -> dict[str, Payload]:
         return {record.id: record.payload for record in self._records(ids, with_vectors=False)}

@@ -28,9 +28,11 @@ def point_batches(points: Sequence[Point]) -> Iterator[list[models.PointStruct]]
     for point in points:
         terms = document_vector(point.payload)
         sparse = models.SparseVector(indices=terms.indices, values=terms.values)
-        vectors = {DENSE: point.dense.tolist(), SPARSE: sparse}
+        vectors: dict[str, Any] = {SPARSE: sparse}
+        if point.dense is not None:
+            vectors[DENSE] = point.dense.tolist()
         batch.append(models.PointStruct(id=point.id, vector=vectors, payload=point.payload))
-        numbers = len(point.dense) + 2 * len(sparse.indices)
+        numbers = len(vectors.get(DENSE, ())) + 2 * len(sparse.indices)
         size += len(orjson.dumps(point.payload)) + numbers * _JSON_BYTES_PER_NUMBER
         if size >= _BYTES_PER_REQUEST:
             yield batch

@@ -1,7 +1,7 @@
 """A project in a temporary folder, driven as a user or as its assets would drive it.
 
 project = Site(tmp_path).with_items(sap)      # or .write(toml)
-project.sync()                                # the five steps, without Dagster: quick
+project.sync()                                # every step, without Dagster: quick
 project.cli("sync", "--json").json            # the command line, in this process
 project.run("sync")                           # the command line, as its own process
 project.indexed()                             # {key: text}, read from Qdrant itself
@@ -28,6 +28,7 @@ from sap_assets.stages.chunks import cut_chunks
 from sap_assets.stages.collection import publish_collection
 from sap_assets.stages.documents import render_documents
 from sap_assets.stages.embeddings import embed_chunks
+from sap_assets.stages.keywords import publish_keywords
 from sap_assets.stages.reading.reader import read_source
 from sap_assets.state.progress import Publishing
 from sap_assets.state.refusals import Attempt
@@ -116,10 +117,11 @@ entity_set = "Items"
         return {**outcome.counts, **outcome.facts, "notices": outcome.notices}
 
     def index(self, dataset=None):
-        """The other four."""
+        """Every step after the first."""
         with self.workspace(dataset) as workspace:
             documents = render_documents(workspace)
             cut_chunks(workspace)
+            publish_keywords(workspace)
             embeddings = embed_chunks(workspace)
             collection = publish_collection(workspace)
         return {
