@@ -73,6 +73,11 @@ def _remarks(name: str, facts: dict[str, Any]) -> Iterator[str]:
     if facts["owing_step"] or facts["stale"]:
         why = "is stale" if facts["stale"] else f"has work left in {facts['owing_step']}"
         yield f"{name} {why}. Run `sap-assets sync {name}`."
+    if count := facts["meaning_pending"]:
+        yield (
+            f"{name}: meaning is still being indexed. {count:,} of {facts['chunks']:,} chunks are "
+            "found only by their words."
+        )
     if failure := facts["last_failure"]:
         yield f"{name}: {failure['step']} failed at {failure['at']}. {failure['message']}"
     for key in ("sign_in_paused", "erasure_due", "held_deletions_advice", "blind_spots"):

@@ -122,9 +122,11 @@ def evaluate(
     with Searcher(project_of(context)) as searcher:
         report = evaluation.evaluate(searcher, evaluation.load_cases(cases), dataset)
     if as_json:
-        print_json(report.summary | {"results": [asdict(result) for result in report.results]})
+        results = [asdict(result) for result in report.results]
+        print_json(report.summary | {"results": results, "meaning_pending": report.meaning_pending})
     else:
         _print_report(report)
+    _note_meaning_pending(report.meaning_pending)
     if leaks := report.summary["scope_leaks"]:
         raise SapAssetsError(
             f"Hits outside their case's scope: {leaks}. Check the recipe's scope fields against "
@@ -151,7 +153,16 @@ def _search_index(
             )
     for name, error in hits.errors.items():
         warn(one_line(f"Note: Left out {name}. {error}"))
+    _note_meaning_pending(hits.meaning_pending)
     return hits
+
+
+def _note_meaning_pending(datasets: list[str]) -> None:
+    if datasets:
+        warn(
+            f"Note: Meaning is still being indexed for {', '.join(datasets)}, "
+            "so some records are found only by their words."
+        )
 
 
 def _format_hit(number: int, hit: "Hit") -> str:

@@ -1,7 +1,7 @@
 """Measure ranking, citations and scope leaks, on a Searcher or on any list of hits."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
@@ -18,6 +18,7 @@ from sap_assets.index.case_keys import interpretations, is_same_key, resolve
 from sap_assets.index.cases import Case, Key, load_cases
 from sap_assets.index.hits import Hit
 from sap_assets.index.ranking import Method
+from sap_assets.index.results import Hits
 from sap_assets.index.scoped_children import ScopedChildren
 from sap_assets.index.search import Searcher
 from sap_assets.index.selection import select_datasets
@@ -49,6 +50,8 @@ class CaseResult:
 @dataclass(frozen=True)
 class Report:
     results: Sequence[CaseResult]
+    # The datasets that were not embedded whole, so that their ranks may yet change.
+    meaning_pending: list[str] = field(default_factory=list)
 
     @property
     def summary(self) -> dict[str, Any]:
@@ -83,18 +86,21 @@ def evaluate(
     With `dataset`, runs the cases that name it or name none, and only against it.
     """
     results = []
+    pending: set[str] = set()
     with State(searcher.project) as state:
         for number, case in enumerate(cases, 1):
             try:
                 # Looked up even for a case that is skipped, which a misspelt name would cause.
                 name = searcher.project.dataset(case.dataset).name if case.dataset else dataset
                 if dataset in (None, name):
-                    results.append(_run_case(searcher, state, case, name, method))
+                    hits = _search_case(searcher, state, case, name, method)
+                    results.append(_judge_case(searcher, state, case, name, hits))
+                    pending.update(hits.meaning_pending)
             except ConfigError as error:
                 raise type(error)(f"Case {number}: {error}") from None
     if not results:
         raise BadRequest(f"No case is for {dataset or 'any dataset'}. Add one, or check the names.")
-    return Report(results)
+    return Report(results, sorted(pending))
 
 
 def check_hits(case: Case, hits: Iterable[Hit | Mapping[str, Any]]) -> CaseResult:
@@ -112,9 +118,9 @@ def check_hits(case: Case, hits: Iterable[Hit | Mapping[str, Any]]) -> CaseResul
     return _score_case(case, [(h, matches(permitted, h.get("metadata") or {})) for h in shown])
 
 
-def _run_case(
+def _search_case(
     searcher: Searcher, state: State, case: Case, dataset: str | None, method: Method
-) -> CaseResult:
+) -> Hits:
     user = load_user(searcher.project, state, case.user) if case.user else None
     if user and not user.is_known:
         # A misspelt user sees nothing, which must not pass as "no leak".
@@ -132,6 +138,12 @@ def _run_case(
         # Figures that leave a dataset out would pass for those of all.
         if not isinstance(error, NoAccess):
             raise error
+    return hits
+
+
+def _judge_case(
+    searcher: Searcher, state: State, case: Case, dataset: str | None, hits: Hits
+) -> CaseResult:
     settings = UsableSettings.of(searcher.project)
     caller = Caller(UserAccess(searcher.project, state), case.user, case.filters, case.all_scopes)
     access = caller.access(settings, select_datasets(settings, dataset))

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from sap_assets.access.permitted import Access
 from sap_assets.index.best_hits import best_hits
-from sap_assets.index.hits import Hit
 from sap_assets.index.open_index import OpenIndex
 from sap_assets.index.ranking import Method
+from sap_assets.index.results import Hits
 from sap_assets.index.targets import Target, open_targets
 from sap_assets.index.where import Where
 from sap_assets.stores.base import CollectionLost
@@ -20,12 +20,13 @@ def run_search(
     *,
     limit: int,
     method: Method,
-) -> list[Hit]:
+) -> Hits:
     """The best documents among those that `access` permits and `where` asks for."""
     while True:
         targets = open_targets(index, access, where)
+        pending = [target.dataset for target in targets if target.lacks_vectors]
         try:
-            return best_hits(index, query, targets, limit, method)
+            return Hits(best_hits(index, query, targets, limit, method), meaning_pending=pending)
         except CollectionLost:
             if not _any_replaced(index, targets):
                 raise

@@ -6,7 +6,7 @@ would let a chance match on one word count as much as a match on a part number.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
 from sap_assets.index.targets import Target
@@ -20,6 +20,11 @@ DEPTH = 50
 _BM25_WEIGHT = 0.04
 # When candidates are chosen, all of a query's letters weigh as much as this many rare words.
 _LETTERS_WEIGHT = 5
+# A search embeds at most this many texts of a dataset whose points lack their vector.
+_MOST_EMBEDDED = 30
+
+# Makes the vectors that these points of a target lack, by point ID.
+EmbedPoints = Callable[[Target, Sequence[str]], dict[str, DenseVector]]
 
 
 class Candidate(NamedTuple):
@@ -47,10 +52,13 @@ class Ranking:
         vectors: dict[str, DenseVector],
         terms: TermWeights,
         letters: TermWeights,
+        embed: EmbedPoints,
     ) -> None:
         """`vectors` has the query by model. Any of the three kinds of query may be empty."""
         self._targets = targets
         self._vectors = vectors
+        self._embed = embed
+        self._embedded: dict[Target, dict[str, DenseVector]] = {}
         self._terms = dict(zip(targets, _reweight_across_collections(targets, terms), strict=True))
         self._letters = {
             target: {term: weight * _LETTERS_WEIGHT * scale for term, weight in letters.items()}
@@ -91,7 +99,21 @@ class Ranking:
         bm25 = collection.scores(terms, list(cosines | with_letters)) if terms else {}
         if vector is not None:
             cosines |= collection.scores(vector, list(with_letters.keys() - cosines.keys()))
+            lacking = [point for point in with_letters if point not in cosines]
+            cosines |= self._missing_cosines(target, vector, lacking)
         return _Scores(cosines, bm25, with_letters, is_complete)
+
+    def _missing_cosines(
+        self, target: Target, query: DenseVector, lacking: Sequence[str]
+    ) -> dict[str, float]:
+        """Embed the best matches that a load has not reached yet.
+
+        They would otherwise lose to any record that is merely similar and has its vector.
+        """
+        if lacking and target not in self._embedded:
+            self._embedded[target] = self._embed(target, lacking[:_MOST_EMBEDDED])
+        made = self._embedded.get(target, {})
+        return {point: float(made[point] @ query) for point in lacking if point in made}
 
 
 def raised(score: float, bonus: float) -> float:

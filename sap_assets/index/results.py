@@ -23,11 +23,17 @@ class Hits(list[Hit]):
     """
 
     def __init__(
-        self, hits: Iterable[Hit] = (), errors: Mapping[str, SapAssetsError] | None = None
+        self,
+        hits: Iterable[Hit] = (),
+        errors: Mapping[str, SapAssetsError] | None = None,
+        meaning_pending: Iterable[str] = (),
     ) -> None:
         super().__init__(hits)
         self.errors = dict(errors or {})
-        self.meaning_pending: list[str] = []
+        self.meaning_pending = list(meaning_pending)
+
+    def with_errors(self, errors: Mapping[str, SapAssetsError]) -> "Hits":
+        return Hits(self, errors, self.meaning_pending)
 
     @property
     def skipped(self) -> dict[str, str]:

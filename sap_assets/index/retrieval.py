@@ -40,7 +40,7 @@ def retrieve(
     vectors = {} if method == "bm25" else _embed_query(index, query, targets)
     terms = {} if method == "dense" else query_terms(query)
     letters = query_letter_terms(telling_words(query)[:MOST_WORDS]) if method == "hybrid" else {}
-    ranking = Ranking(targets, vectors, terms, letters)
+    ranking = Ranking(targets, vectors, terms, letters, partial(_embed_points, index))
     seen: set[str] = set()
     depth, is_complete = max(DEPTH, wanted), False
     while not is_complete:
@@ -78,6 +78,13 @@ def _embed_query(index: OpenIndex, query: str, targets: Sequence[Target]) -> dic
         files = target.dataset, target.model, embedders[target.model].digest
         index.cache.get(files, partial(_require_same_files, index, *files))
     return {model: embedder.embed_query(query) for model, embedder in embedders.items()}
+
+
+def _embed_points(index: OpenIndex, target: Target, ids: Sequence[str]) -> dict[str, DenseVector]:
+    """The vectors of these points' texts, made now and not stored."""
+    texts = {point: payload["text"] for point, payload in target.collection.payloads(ids).items()}
+    embedder = load_embedder(target.model, index.project.vector.model_cache_path)
+    return dict(zip(texts, embedder.embed(list(texts.values())), strict=True))
 
 
 def _require_same_files(index: OpenIndex, dataset: str, model: str, digest: str) -> None:

@@ -88,6 +88,7 @@ class Searcher:
 
         `where` narrows the search before ranking, as in {"amount": {"gt": 100}, "date": "2026-03"}.
         If no dataset is named, those that cannot answer are left out, and listed in `skipped`.
+        `meaning_pending` names those in which a load has not embedded every record yet.
         """
         _check_arguments(query, limit, method)
         # A byte that the terminal could not decode arrives as half a character.
@@ -100,7 +101,7 @@ class Searcher:
                 hits = search_available(index, settings, request.caller, search, keys)
             else:
                 access = request.access(select_datasets(settings, dataset))
-                hits = Hits(search(access), access.errors())
+                hits = search(access).with_errors(access.errors())
             request.log(hits)
             return hits
 
@@ -198,11 +199,14 @@ class Searcher:
 
 def _linked_hits(
     index: OpenIndex, query: str, where: Where | None, limit: int, method: Method, access: Access
-) -> list[Hit]:
+) -> Hits:
     """Search, and give each hit its recipe's link."""
     hits = run_search(index, query, access, where, limit=limit, method=method)
     recipes = {name: index.project.dataset(name).recipe for name in access.datasets}
-    return [replace(h, url=record_url(recipes[h.citation.dataset], h.citation.key)) for h in hits]
+    hits[:] = [
+        replace(h, url=record_url(recipes[h.citation.dataset], h.citation.key)) for h in hits
+    ]
+    return hits
 
 
 def _check_limit(limit: int) -> None:

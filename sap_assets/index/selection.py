@@ -8,13 +8,12 @@ from sap_assets.access.permitted import Access
 from sap_assets.config import Dataset
 from sap_assets.config.partial import UsableSettings
 from sap_assets.errors import BadRequest, ConfigError, Forbidden, SapAssetsError
-from sap_assets.index.hits import Hit
 from sap_assets.index.open_index import OpenIndex
 from sap_assets.index.results import Hits
 from sap_assets.stores.filters import NOTHING
 
 # Searches the datasets that an access was decided for.
-Search: TypeAlias = Callable[[Access], list[Hit]]
+Search: TypeAlias = Callable[[Access], Hits]
 
 
 def select_datasets(settings: UsableSettings, names: str | Sequence[str] | None) -> list[Dataset]:
@@ -56,14 +55,14 @@ def search_available(
     errors |= {name: ConfigError(mistake) for name, mistake in settings.broken.items()}
     access = access_to_the_rest()
     try:
-        return Hits(search(access), errors | access.errors())
+        return search(access).with_errors(errors | access.errors())
     except SapAssetsError as error:
         if isinstance(error, BadRequest) or len(access.datasets) == 1:
             raise
     # A store or a model has failed. Trying each dataset alone shows whose.
     leave_out_if(lambda d: search(caller.access(settings, [d], every)), SapAssetsError)
     access = access_to_the_rest()
-    return Hits(search(access), errors | access.errors())
+    return search(access).with_errors(errors | access.errors())
 
 
 def _failures(

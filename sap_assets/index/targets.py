@@ -50,6 +50,7 @@ class Target:
     condition: Condition
     view_condition: Condition
     children: ScopedChildren | None = None
+    lacks_vectors: bool = False
 
 
 def open_targets(index: OpenIndex, access: Access, where: Where | None) -> list[Target]:
@@ -69,7 +70,16 @@ def open_targets(index: OpenIndex, access: Access, where: Where | None) -> list[
             collection = index.collection(name, live)
             wide = _without_negations(condition, set(merged)) if merged else condition
             targets.append(
-                Target(name, collection, live.name, live.model, wide, condition, children)
+                Target(
+                    name,
+                    collection,
+                    live.name,
+                    live.model,
+                    wide,
+                    condition,
+                    children,
+                    live.lacks_vectors,
+                )
             )
     return targets
 

@@ -106,7 +106,8 @@ def _of_record(
         live = served_generation(db, workspace.name, workspace.fingerprints)
     except SyncDue as due:
         return Explanation("not_synced_yet", str(due))
-    written = is_point_of(live), points.c.content_hash.is_not(None)
+    is_whole = points.c.content_hash.is_not(None)
+    written = is_point_of(live), is_whole | (chunks.c.sequence <= live.words_done)
     mine = chunks.c.record_id == record_id, ~chunks.c.deleted, sa.exists().where(*written)
     if not count_rows(db, chunks, *mine):
         return _not_synced(workspace, "It was read from SAP, but has not reached the index.")
@@ -117,9 +118,12 @@ def _of_record(
     if user and (why := why_hidden(db, user, workspace.dataset, record_id)):
         return Explanation("hidden", why)
     scopes = ", ".join(workspace.dataset.recipe.scope_keys)
-    return Explanation(
-        "served", f"It is in the index{f', for searches granted its {scopes}' if scopes else ''}."
-    )
+    reason = f"It is in the index{f', for searches granted its {scopes}' if scopes else ''}."
+    if live.lacks_vectors and count_rows(
+        db, chunks, *mine, ~sa.exists().where(is_point_of(live), is_whole)
+    ):
+        reason += " Its meaning is still being indexed, so only its words find it."
+    return Explanation("served", reason)
 
 
 def _from_last_read(status: Status) -> Explanation:

@@ -10,6 +10,7 @@ from sap_assets.config import Project
 from sap_assets.erasure.status import erasure_due
 from sap_assets.operations.steps import steps_of
 from sap_assets.operations.time_text import duration_text, iso_time
+from sap_assets.publishing.points import count_without_vector
 from sap_assets.stages.reading.change_modes import blind_spots
 from sap_assets.state.clock import seconds_since
 from sap_assets.state.database import State
@@ -135,6 +136,7 @@ def checkpoint(workspace: Workspace, *, reveal_cursor: bool) -> dict[str, Any]:
     tables = [step.table for step in steps_of(workspace.project, workspace.dataset)]
     with workspace.state.read() as db:
         counts = {t.name: count_rows(db, t, is_live(t, name)) for t in tables if t is not None}
+        counts["meaning_pending"] = count_without_vector(db, status.publishing.live)
         counts["rejected"] = count_rows(db, rejects, rejects.c.dataset == name)
         rejected_rows = [
             {"key": orjson.loads(key) if key and not hides_key else None, "reason": reason}

@@ -47,7 +47,7 @@ class VectorFeed:
     def _write(self, sequence: int) -> None:
         with self._workspace.state.read() as db:
             progress = Publishing.load(db, self._workspace.name)
-        live = progress.live
+        live = None if progress.rebuild_pending else progress.live
         if live and live.lacks_vectors and live.model == self._model:
             writer = PointWriter(self._workspace, progress, live, self._collection(live))
             writer.add_vectors(after=self._written_to, until=sequence)

@@ -1,6 +1,7 @@
 """The `embeddings` asset: one vector for each text that the model has not seen."""
 
 from collections.abc import Iterator
+from contextlib import closing
 from typing import TypeAlias
 
 import orjson
@@ -8,6 +9,7 @@ import sqlalchemy as sa
 
 from sap_assets.embedding.embedder import load_embedder, model_id
 from sap_assets.erasure.job import erase_first
+from sap_assets.publishing.vector_feed import VectorFeed
 from sap_assets.state.bulk import put_rows
 from sap_assets.state.model_files import forget_other_models, record_files
 from sap_assets.state.progress import Chunking, Embedding, Publishing, part_step
@@ -28,7 +30,7 @@ def embed_chunks(workspace: Workspace) -> Outcome:
     state, name, model = workspace.state, workspace.name, model_id(workspace.project)
     outcome = Outcome.counting("embedded", "deleted")
     erase_first(workspace)
-    with workspace.working_on(Embedding.step):
+    with workspace.working_on(Embedding.step), closing(VectorFeed(workspace, model)) as feed:
         with state.read() as db:
             chunking, progress = Chunking.load(db, name), Embedding.load(db, name)
         if progress.settings != model:
@@ -41,6 +43,7 @@ def embed_chunks(workspace: Workspace) -> Outcome:
                 _store(db, workspace, model, embedded)
                 progress.save(db, name)
             outcome.counts["embedded"] += len(embedded)
+            feed.advance(end, len(embedded))
         with state.write() as db:
             outcome.counts["embedded"] += _pop_part_counts(db, name)
             outcome.counts["deleted"] = _drop_other_models(db, name, model)
@@ -66,15 +69,16 @@ def is_pending(workspace: Workspace) -> bool:
 def embed_part(workspace: Workspace, part: int, parts: int) -> int:
     """Embed one worker's share of the texts, and return how many. `embed_chunks` follows."""
     model, count = model_id(workspace.project), 0
-    with workspace.working_on(part_step(part)):
+    with workspace.working_on(part_step(part)), closing(VectorFeed(workspace, model)) as feed:
         with workspace.state.read() as db:
             progress = Embedding.load(db, workspace.name)
         progress.adopt(model)
-        for embedded, _ in _embed_missing(workspace, model, progress.done, part, parts):
+        for embedded, end in _embed_missing(workspace, model, progress.done, part, parts):
             with workspace.state.write() as db:
                 _store(db, workspace, model, embedded)
                 _add_to_part_count(db, workspace.name, part, len(embedded))
             count += len(embedded)
+            feed.advance(end, len(embedded))
     return count
 
 

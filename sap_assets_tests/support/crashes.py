@@ -4,6 +4,7 @@ from contextlib import contextmanager, suppress
 from itertools import count
 from unittest import mock
 
+from sap_assets.embedding.embedder import Embedder
 from sap_assets.state.database import State
 from sap_assets.stores.edge import EdgeCollection
 
@@ -45,4 +46,18 @@ def crash_at_upsert(*, after):
         raise Crash
 
     with mock.patch.object(EdgeCollection, "write", dying), suppress(Crash):
+        yield
+
+
+@contextmanager
+def crash_after_embedding(*, batches):
+    """When the model is given one more batch than this."""
+    embed, calls = Embedder.embed, count()
+
+    def dying(embedder, texts):
+        if next(calls) == batches:
+            raise Crash
+        return embed(embedder, texts)
+
+    with mock.patch.object(Embedder, "embed", dying), suppress(Crash):
         yield
