@@ -220,7 +220,7 @@ class Publishing(Progress):
     has_views: bool = False
 
 
-# The step that publishes text ahead of its vectors. It shares the lock and progress of `Publishing`.
+# The step that publishes text ahead of its vectors, under the lock and progress of `Publishing`.
 KEYWORDS = "keywords"
 
 # In order. Each step has a lock of this name.
