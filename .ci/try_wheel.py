@@ -62,8 +62,8 @@ def main() -> None:
         ):
             print(f"$ sap-assets {verb}", flush=True)
             subprocess.run([program, *verb.split()], cwd=folder, check=True)
-        if (count := materialised_in_the_ui(program, folder)) != 21:
-            sys.exit(f"The UI shows {count} materialised assets instead of the 21 that sync made.")
+        if (count := materialised_in_the_ui(program, folder)) != 25:
+            sys.exit(f"The UI shows {count} materialised assets instead of the 25 that sync made.")
     print("The installed package works.")
 
 

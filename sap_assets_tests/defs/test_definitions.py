@@ -10,13 +10,13 @@ from sap_assets.config import load_project
 from sap_assets.errors import ConfigError
 from sap_assets.operations.steps import step_names
 from sap_assets.stages import documents
-from sap_assets.state.progress import STEPS, Reading
+from sap_assets.state.progress import KEYWORDS, STEPS, Reading
 from sap_assets_tests.support.dagster import ALL_PASSED, deployment
 from sap_assets_tests.support.project import ITEM_RECIPE
 from sap_assets_tests.support.standin import Basic, Raw
 from sap_assets_tests.support.webhook import ALERTS, webhook
 
-CHAIN = ["pages", "documents", "chunks", "embeddings", "collection"]
+CHAIN = ["pages", "documents", "chunks", "keywords", "embeddings", "collection"]
 
 
 def reported(result):
@@ -51,7 +51,21 @@ def test_the_demo_defines_the_contracts_names_without_touching_the_disk(site):
 def test_each_step_has_a_lock_that_erasure_and_restore_take(sap, site):
     project = load_project(site.with_items(sap).path)
 
-    assert (Reading.step, *step_names(project, project.dataset("items"))[1:]) == STEPS
+    # `keywords` writes the collection, and so takes that step's lock.
+    later = [name for name in step_names(project, project.dataset("items"))[1:] if name != KEYWORDS]
+    assert (Reading.step, *later) == STEPS
+
+
+@pytest.mark.parametrize("tables", ["", '[scale]\nbroker_url_env = "BROKER"'])
+def test_embedding_waits_for_the_words_and_the_collection_for_both(sap, site, tables):
+    if tables:
+        tables += '\n[state]\nurl_env = "STATE"\n[vector]\nurl = "http://127.0.0.1:6333"'
+    specs = build_definitions(site.with_items(sap, tables=tables).path).resolve_all_asset_specs()
+
+    after = {spec.key.path[-1]: {dep.asset_key.path[-1] for dep in spec.deps} for spec in specs}
+    assert after["keywords"] == {"chunks"}
+    assert after["embeddings"] == {"chunks", "keywords"}
+    assert after["collection"] == {"keywords", "embeddings"}
 
 
 def test_a_systems_card_names_its_address_and_variables_but_no_secret(tmp_path, monkeypatch):
@@ -71,8 +85,9 @@ def test_each_asset_reports_its_rows_changes_and_seconds(sap, site):
         result = dagster.run()
 
     assert list(reported(result)) == CHAIN
-    for facts in reported(result).values():
-        assert (facts["dagster/row_count"], facts["deleted"]) == (5, 0)
+    for name, facts in reported(result).items():
+        rows = 0 if name == "keywords" else 5  # So few are not published ahead of their vectors.
+        assert (facts["dagster/row_count"], facts["deleted"]) == (rows, 0)
         assert facts["seconds"] > 0
         assert "preview" not in facts
     assert {name: check.passed for name, check in checks(result).items()} == ALL_PASSED

@@ -3,6 +3,7 @@
 import shutil
 from itertools import count
 
+import dagster as dg
 import pytest
 
 from sap_assets import Searcher
@@ -24,6 +25,7 @@ from sap_assets_tests.support.crashes import (
     crash_at_commit,
     crash_at_upsert,
 )
+from sap_assets_tests.support.dagster import deployment
 from sap_assets_tests.support.project import ITEM_RECIPE, Site
 from sap_assets_tests.support.qdrant import memory_qdrant
 
@@ -211,10 +213,11 @@ def test_a_row_that_changes_during_a_long_load_does_not_wait_for_its_end(sap, si
     assert titles(site, "kettle") == ["Kettle"]
 
 
-def test_the_other_assets_alone_end_with_a_whole_collection(sap, site):
-    site.with_items(sap).read()
+def test_a_selection_without_keywords_ends_with_a_whole_collection(sap, site):
+    names = "pages", "documents", "chunks", "embeddings", "collection"
 
-    run(site, render_documents, cut_chunks, embed_chunks, publish_collection)
+    with deployment(site.with_items(sap)) as dagster:
+        assert dagster.run(asset_selection=[dg.AssetKey(["items", n]) for n in names]).success
 
     assert_whole(site, sap)
 
