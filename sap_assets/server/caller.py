@@ -6,6 +6,7 @@ from typing import Any
 
 from sap_assets.access.scopes import Filters
 from sap_assets.errors import Forbidden
+from sap_assets.index.catalog import Catalog
 from sap_assets.index.results import Counts, Hits, Page, RecordDetails
 from sap_assets.index.search import PAGE_SIZE, Searcher
 from sap_assets.server.sessions import Session
@@ -56,10 +57,15 @@ class Caller:
     def search(
         self, query: str, *, dataset: str | Sequence[str] | None = None, **options: Any
     ) -> Hits:
-        named = [dataset] if isinstance(dataset, str) else dataset
-        if named is None:
-            named = self.allowed_datasets
+        named = self._named(dataset)
         return self.searcher.search(query, dataset=named, **options, **self.access(*named or ()))
+
+    def datasets(
+        self, dataset: str | Sequence[str] | None = None, *, common_values: int = 0
+    ) -> Catalog:
+        named = self._named(dataset)
+        access = self.access(*named or ())
+        return self.searcher.datasets(named, common_values=common_values, **access)
 
     def list(self, dataset: str, **options: Any) -> Page:
         return self.searcher.list(dataset, **options, **self.access(dataset))
@@ -76,3 +82,8 @@ class Caller:
             related=[each for each in details.related if self.may_ask(each.dataset)],
             errors={name: error for name, error in details.errors.items() if self.may_ask(name)},
         )
+
+    def _named(self, dataset: str | Sequence[str] | None) -> Sequence[str] | None:
+        if dataset is None:
+            return self.allowed_datasets
+        return [dataset] if isinstance(dataset, str) else dataset

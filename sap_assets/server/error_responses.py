@@ -1,5 +1,8 @@
 """Answer an error: with JSON to a program, and with a page to a person."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
@@ -18,6 +21,7 @@ _ROUTING = {
 
 
 def error_response(request: Request, problem: Problem) -> Response:
+    request.scope["problem"] = problem.code  # For the log.
     if is_page(request.scope["path"]):
         response = error_page(request, problem)
     else:
@@ -46,9 +50,17 @@ def _as_problem(error: Exception) -> Problem:
             code, message = _ROUTING.get(status, ("bad_request", error.detail))
             return Problem(status, code, message, error.headers or {})
         case RequestValidationError():
-            mistakes = (
-                f"{'.'.join(map(str, each['loc'][1:])) or 'The body'}: {each['msg']}."
-                for each in error.errors()[:_MISTAKES_SHOWN]
-            )
+            mistakes = map(_describe, error.errors()[:_MISTAKES_SHOWN])
             return Problem(422, "bad_request", " ".join(mistakes))
     raise error
+
+
+def _describe(mistake: Mapping[str, Any]) -> str:
+    place = ".".join(map(str, mistake["loc"][1:2]))
+    if mistake["type"] == "json_invalid":
+        return f"The body is not valid JSON at character {place}. Check its quotes and commas."
+    if not place:
+        return "The body must be a JSON object. /openapi.json describes it."
+    if mistake["type"] == "extra_forbidden":
+        return f"There is no argument '{place}'. /openapi.json lists them."
+    return f"{place}: {mistake['msg']}."

@@ -8,7 +8,7 @@ PICK_USER = "/auth/user"
 HEALTH = "/healthz"
 RESOURCE_METADATA = "/.well-known/oauth-protected-resource"
 
-_PUBLIC = {HEALTH, SIGN_IN, CALLBACK, SIGNED_OUT, RESOURCE_METADATA, f"{RESOURCE_METADATA}/mcp"}
+_PUBLIC = {SIGN_IN, CALLBACK, SIGNED_OUT, RESOURCE_METADATA, f"{RESOURCE_METADATA}/mcp"}
 _FOR_PROGRAMS = ("/api", "/mcp", "/openapi.json", HEALTH, "/.well-known")
 
 
@@ -16,8 +16,13 @@ def is_under(path: str, *roots: str) -> bool:
     return any(path == root or path.startswith(f"{root}/") for root in roots)
 
 
+def is_always_served(path: str) -> bool:
+    """Whether it needs no sign-in, and answers under load and with a broken configuration too."""
+    return path == HEALTH or is_under(path, "/static")
+
+
 def is_public(path: str) -> bool:
-    return path in _PUBLIC or is_under(path, "/static")
+    return path in _PUBLIC or is_always_served(path)
 
 
 def is_page(path: str) -> bool:

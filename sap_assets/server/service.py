@@ -4,7 +4,8 @@ import asyncio
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, nullcontext
+from contextvars import ContextVar
 from functools import partial
 from typing import ParamSpec, TypeVar
 
@@ -14,7 +15,9 @@ _P = ParamSpec("_P")
 _T = TypeVar("_T")
 
 # More threads only compete for the interpreter. With fewer, one slow call holds up the rest.
-_WORKERS = min(8, max(3, os.cpu_count() or 1))
+WORKERS = min(8, max(4, os.cpu_count() or 1))
+# The workers that the current request's caller may use at once.
+worker_share: ContextVar[asyncio.Semaphore | None] = ContextVar("worker_share", default=None)
 
 
 class Service:
@@ -24,12 +27,13 @@ class Service:
         self.url = url
         # Each is entered when the server starts, and left when it stops.
         self.lifespans: list[Callable[[], AbstractAsyncContextManager[object]]] = []
-        self._workers = ThreadPoolExecutor(_WORKERS, thread_name_prefix="search")
+        self._workers = ThreadPoolExecutor(WORKERS, thread_name_prefix="search")
 
     async def run(self, work: Callable[_P, _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:
         """Call the index on a worker thread. Not for calls to SAP, which would hold up searches."""
         call = partial(work, *args, **kwargs)
-        return await asyncio.get_running_loop().run_in_executor(self._workers, call)
+        async with worker_share.get() or nullcontext():
+            return await asyncio.get_running_loop().run_in_executor(self._workers, call)
 
     def close(self) -> None:
         self._workers.shutdown(cancel_futures=True)

@@ -41,10 +41,6 @@ class ExpiringStore(Generic[_T]):
         self._entries.pop(key, None)
         return value
 
-    def items(self) -> list[tuple[str, _T]]:
-        """The entries, oldest first."""
-        return [(key, value) for key, (_, value) in self._entries.items()]
-
     def drop_expired(self) -> None:
         now = time.time()
         self._entries = {key: entry for key, entry in self._entries.items() if now < entry[0]}

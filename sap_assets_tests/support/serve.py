@@ -6,15 +6,14 @@ with serving(site) as server:
     server.nobody().get("/healthz")
 """
 
-import socket
 import threading
 from contextlib import ExitStack, contextmanager
 
 import httpx
-import uvicorn
 
 from sap_assets.index.search import Searcher
 from sap_assets.server.app import create_app
+from sap_assets.server.running import http_server, listen
 from sap_assets.server.sessions import Session
 
 KEYS = {"backend": "key-of-the-backend-0123", "plant": "key-of-plant-1000-0123"}
@@ -51,8 +50,8 @@ class Server:
 
     def cookie(self, user, *, by_oidc=True):
         """The name and value of a new session's cookie, and the session."""
-        session = Session(user, by_oidc)
-        return "sap_assets_session", self.app.state.sessions.add(session, 3600), session
+        session, auth = Session(user, by_oidc), self.app.state.authenticator
+        return auth.session_cookie, auth.sessions.add(session, 3600), session
 
     def browser(self, user, *, by_oidc=True):
         """A client with a session, as after signing in. Its forms need `csrf=client.csrf`."""
@@ -65,11 +64,11 @@ class Server:
 @contextmanager
 def serving(site, listener=None):
     """Pass a listening socket if the port must be known beforehand."""
-    listener = listener or socket.create_server(("127.0.0.1", 0))
+    listener = listener or listen("127.0.0.1", 0)
     url = f"http://127.0.0.1:{listener.getsockname()[1]}"
     with listener, Searcher(site.path) as searcher, ExitStack() as clients:
         app = create_app(searcher, url)
-        server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False, ws="none"))
+        server = http_server(app)
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
         thread.start()
         try:
