@@ -28,6 +28,7 @@ demo: .venv/installed
 	@echo
 	$(BIN)/sap-assets access drill
 	@echo
+	@echo "Search and approve in your browser with: $(BIN)/sap-assets serve"
 	@echo "Open the Dagster UI with: $(BIN)/sap-assets ui"
 
 # All that needs only Python. Lint alone would leave a core idle, so it runs beside the tests.

@@ -19,6 +19,7 @@ from sap_assets.cli import (
     export,
     rap,
     search,
+    serve,
     setup,
     standin,
     sync,
@@ -54,6 +55,7 @@ for verb in (
     *erasure.VERBS,
     backup.backup,
     backup.restore,
+    serve.serve,
     ui.ui,
 ):
     app.command("list" if verb is asking.list_records else None)(verb)

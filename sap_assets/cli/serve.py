@@ -8,6 +8,8 @@ from sap_assets.cli.output import say
 from sap_assets.cli.startup import mostly_imports
 from sap_assets.config.loading import find_config
 
+DEFAULT_PORT = 8080
+
 
 def serve(
     context: typer.Context,
@@ -19,7 +21,7 @@ def serve(
     ] = "127.0.0.1",
     port: Annotated[
         int, typer.Option(min=0, max=65535, metavar="N", help="The port. 0 picks a free one.")
-    ] = 8080,
+    ] = DEFAULT_PORT,
 ) -> None:
     """Serve the search page, the approval inbox, the HTTP API and MCP."""
     with mostly_imports():

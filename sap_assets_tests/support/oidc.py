@@ -25,11 +25,9 @@ import httpx
 import jwt
 from authlib.oauth2.rfc7636 import create_s256_code_challenge
 from cryptography.hazmat.primitives.asymmetric import rsa
-from filelock import FileLock
-from platformdirs import user_cache_path
 
 from sap_assets.server.running import listen
-from sap_assets_tests.support.outside import unavailable
+from sap_assets_tests.support.npm import npm_package
 from sap_assets_tests.support.serve import serving
 
 PROVIDER_VERSION = "9.16.1"
@@ -70,7 +68,7 @@ class NpmProvider:
         return url
 
     def tokens(self, account, resource="https://search.example.com"):
-        """An access token and an ID token. A resource with "elsewhere" has another audience."""
+        """An access token and an ID token. A resource may say "elsewhere" or "expired"."""
         verifier = secrets.token_urlsafe(48)
         query = {"client_id": CLIENT_ID, "response_type": "code", "resource": resource}
         query |= {"scope": "openid profile search", "redirect_uri": self.callback}
@@ -94,7 +92,8 @@ class NpmProvider:
 @contextmanager
 def npm_provider(program, server_url):
     callback, script = f"{server_url}/auth/callback", Path(__file__).with_name("oidc_provider.mjs")
-    command = [program("node"), script, _installed(program), callback, AUDIENCE]
+    library = npm_package(program, "oidc-provider", PROVIDER_VERSION) / "lib/index.js"
+    command = [program("node"), script, library, callback, AUDIENCE]
     with subprocess.Popen(command, stdout=subprocess.PIPE, encoding="utf-8") as node:
         try:
             ready = next((line for line in node.stdout if line.startswith("READY ")), None)
@@ -113,19 +112,6 @@ def serving_with_provider(program, site, more=""):
         serving(add_oidc(site, provider.issuer, more), listener) as server,
     ):
         yield server, provider
-
-
-def _installed(program):
-    folder = user_cache_path("sap-assets-tests", ensure_exists=True) / f"oidc-{PROVIDER_VERSION}"
-    with FileLock(folder.with_name("oidc.lock")):
-        if not (folder / "installed").exists():
-            package = f"oidc-provider@{PROVIDER_VERSION}"
-            command = [program("npm"), "install", "--prefix", folder, package]
-            npm = subprocess.run(command, capture_output=True, encoding="utf-8")
-            if npm.returncode:
-                unavailable(f"oidc-provider could not be installed: {npm.stderr[-500:]}")
-            (folder / "installed").touch()
-    return folder / "node_modules/oidc-provider/lib/index.js"
 
 
 @cache

@@ -28,6 +28,13 @@ const provider = new Provider(issuer, {
   pkce: { required: () => true },
   findAccount: (_, id) => ({ accountId: id, claims: () => ({ sub: id, ...sapUser(id) }) }),
   extraTokenClaims: (_, token) => sapUser(token.accountId),
+  formats: {
+    customizers: {
+      jwt: (_, token, { payload }) => {
+        if (token.resourceServer.identifier().includes("expired")) payload.exp -= 3600;
+      },
+    },
+  },
   features: {
     registration: { enabled: true },
     resourceIndicators: {

@@ -99,9 +99,9 @@ class Login:
             code=code,
             code_verifier=attempt.verifier,
         )
-        headers = {"Content-Type": "application/x-www-form-urlencoded"}
+        kind = {"Content-Type": "application/x-www-form-urlencoded"}
         url, headers, body = client.prepare(
-            "POST", await self._endpoint("token_endpoint"), headers, form
+            "POST", await self._endpoint("token_endpoint"), kind, form
         )
         response = await http.post(url, headers=headers, content=body)
         if response.is_server_error:

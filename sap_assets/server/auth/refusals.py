@@ -62,7 +62,9 @@ def ask_to_sign_in(request: Request, methods: Methods, url: str) -> Response:
         return RedirectResponse(address, 303)
     _ = language_of(request).gettext
     advice = _("Sign in again to go on. Nothing was changed.")
-    return render_message(request, 401, _("Your session has ended"), advice, (_("Sign in"), address))
+    return render_message(
+        request, 401, _("Your session has ended"), advice, (_("Sign in"), address)
+    )
 
 
 def no_login_page(request: Request, methods: Methods) -> Response:

@@ -14,7 +14,10 @@ from sap_assets.server.problems import Problem
 Claims = Mapping[str, Any]
 
 # With a symmetric algorithm, whoever can verify a token could also make one.
-_ALGORITHMS = ("EdDSA", *(f"{kind}{bits}" for kind in ("RS", "PS", "ES") for bits in (256, 384, 512)))
+_ALGORITHMS = (
+    "EdDSA",
+    *(f"{kind}{bits}" for kind in ("RS", "PS", "ES") for bits in (256, 384, 512)),
+)
 _CLOCK_SKEW_SECONDS = 10
 _REASONS: Mapping[type[Exception], str] = {
     jwt.ExpiredSignatureError: "has expired",
