@@ -6,24 +6,15 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-# Escape sequences could redraw the screen, and bidirectional marks could reorder a line.
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+from sap_assets.index.plain_text import one_line as one_line
+from sap_assets.index.plain_text import printable as printable
+
 # Also what some readers take for a line's end, and halves of characters, which UTF-8 cannot hold.
 _UNSAFE_IN_JSON = re.compile(r"[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class Figure(str):
     """A formatted number. A table aligns its column on the right."""
-
-
-def printable(value: object) -> str:
-    """Replace the control characters that a terminal would act on."""
-    return _CONTROL.sub("\ufffd", str(value))
-
-
-def one_line(value: object) -> str:
-    """Make a value printable and put it on one line, so that it cannot pose as the next."""
-    return printable(" ".join(str(value).split()))
 
 
 def say(text: object = "") -> None:

@@ -6,7 +6,7 @@ Messages are written in English. Their German is in the gettext files of `locale
 import gettext
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
-from decimal import Decimal, localcontext
+from decimal import MAX_PREC, Decimal, localcontext
 from functools import cache
 from io import BytesIO
 from pathlib import Path
@@ -36,7 +36,7 @@ class Language:
         """Format a number with at least `decimals` places. It is never rounded."""
         pattern = "#,##0." + "0" * decimals if decimals else "#,##0"
         # SAP's decimals have more digits than Python's default precision.
-        with localcontext(prec=100):
+        with localcontext(prec=MAX_PREC):
             return numbers.format_decimal(value, pattern, self.code, decimal_quantization=False)
 
     def day(self, value: date) -> str:

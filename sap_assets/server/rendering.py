@@ -9,29 +9,49 @@ import jinja2
 from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
+from sap_assets.errors import SapAssetsError
+from sap_assets.server.dependencies import caller_of
 from sap_assets.server.language import Language, language_of, translations
+from sap_assets.server.paths import PICK_USER, SIGN_OUT
 
 STATIC = Path(__file__).with_name("static")
 TEMPLATES = Path(__file__).with_name("templates")
 
 
 @dataclass(frozen=True)
-class Header:
-    """What the top of a page shows to someone who is signed in: `request.state.header`."""
+class _Header:
+    """What the top of a page shows to someone who is signed in."""
 
-    user: str | None = None
-    approvals: bool = False
-    change_user_url: str | None = None
-    sign_out_url: str | None = None
-    csrf_token: str = ""
+    user: str | None
+    approvals: bool
+    change_user_url: str | None
+    sign_out_url: str | None
+    csrf_token: str
+
+
+def _header(request: Request) -> _Header | None:
+    if (caller := caller_of(request)) is None:
+        return None
+    try:
+        project = caller.searcher.project
+    except SapAssetsError:
+        # The page that reports a broken configuration must not need it.
+        return None
+    picks_user = caller.is_browser and not caller.by_oidc and project.access is not None
+    return _Header(
+        user=caller.user,
+        approvals=caller.is_browser and project.rap is not None,
+        change_user_url=PICK_USER if picks_user else None,
+        sign_out_url=SIGN_OUT if caller.is_browser else None,
+        csrf_token=caller.csrf_token,
+    )
 
 
 def render(
     request: Request, template: str, /, status_code: int = 200, **context: object
 ) -> HTMLResponse:
     page = _environment(language_of(request)).get_template(template)
-    header = getattr(request.state, "header", None)
-    html = page.render(request=request, header=header, **context)
+    html = page.render(request=request, header=_header(request), **context)
     return HTMLResponse(html, status_code, {"Vary": "Accept-Language", "Cache-Control": "no-store"})
 
 

@@ -1,15 +1,17 @@
-"""The search page, and what all pages share."""
+"""The search page, the table with its download, the record page and the error pages."""
 
-from fastapi import FastAPI, Request, Response
-from fastapi.responses import PlainTextResponse
+from fastapi import FastAPI
+from fastapi.staticfiles import StaticFiles
 
-from sap_assets.server.problems import Problem
+from sap_assets.server.pages import download, record, search
+from sap_assets.server.pages.errors import error_page
+from sap_assets.server.rendering import STATIC
 from sap_assets.server.service import Service
+
+__all__ = ["error_page", "install"]
 
 
 def install(app: FastAPI, service: Service) -> None:
-    """Add this package's routes."""
-
-
-def error_page(request: Request, problem: Problem) -> Response:
-    return PlainTextResponse(problem.message, problem.status)
+    for part in (search, download, record):
+        app.include_router(part.router, include_in_schema=False)
+    app.mount("/static", StaticFiles(directory=STATIC))

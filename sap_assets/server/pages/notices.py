@@ -1,0 +1,23 @@
+"""Say which datasets an answer leaves out, in words for someone who cannot mend the cause."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from sap_assets.errors import Forbidden, SapAssetsError, SyncDue
+from sap_assets.server.pages.columns import readable
+
+
+class LeftOut(NamedTuple):
+    """For each cause, the datasets' names as one text."""
+
+    not_permitted: str
+    not_ready: str
+    failing: str
+
+
+def left_out(errors: Mapping[str, SapAssetsError]) -> LeftOut:
+    names: tuple[list[str], ...] = ([], [], [])
+    for name, error in errors.items():
+        cause = 0 if isinstance(error, Forbidden) else 1 if isinstance(error, SyncDue) else 2
+        names[cause].append(readable(name))
+    return LeftOut(*map(", ".join, names))
