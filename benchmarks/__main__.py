@@ -8,6 +8,7 @@ import sap_assets
 from benchmarks import exact, loads
 from benchmarks.access import access
 from benchmarks.beside_release import beside_release
+from benchmarks.serve import serve
 from sap_assets.embedding.embedder import load_embedder
 
 PARTS = {
@@ -16,6 +17,7 @@ PARTS = {
     "million": loads.huge,
     "access": access,
     "exact": exact.exact_answers,
+    "serve": serve,
     "release": beside_release,
 }
 
@@ -24,7 +26,7 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("data", type=Path, help="a folder that holds abt-buy/abt.csv and buy.csv")
     parser.add_argument("parts", nargs="+", choices=PARTS)
-    parser.add_argument("--rows", type=int, default=exact.ROWS, help="for the part `exact`")
+    parser.add_argument("--rows", type=int, default=exact.ROWS, help="for `exact` and `serve`")
     options = parser.parse_args()
     if not (options.data / "abt-buy" / "abt.csv").exists():
         parser.error(f"{options.data} has no abt-buy/abt.csv; docs/performance.md says where it is")
@@ -33,7 +35,7 @@ def main():
     load_embedder("all-MiniLM-L6-v2", None)
     for part in options.parts:
         print(f"\n{part}")
-        size = {"rows": options.rows} if part == "exact" else {}
+        size = {"rows": options.rows} if part in ("exact", "serve") else {}
         for figure in PARTS[part](options.data, **size):
             print(f"  {figure.name:<52}{figure.value:>11,.3f}  {figure.verdict}", flush=True)
 

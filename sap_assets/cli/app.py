@@ -17,6 +17,7 @@ from sap_assets.cli import (
     erasure,
     explain,
     export,
+    mcp,
     rap,
     search,
     serve,
@@ -56,6 +57,7 @@ for verb in (
     backup.backup,
     backup.restore,
     serve.serve,
+    mcp.mcp,
     ui.ui,
 ):
     app.command("list" if verb is asking.list_records else None)(verb)

@@ -27,15 +27,15 @@ def build_prompt(question: str, hits: Iterable[Hit]) -> str:
     """
     sources = [f"[{number}] {_source(hit)}" for number, hit in enumerate(hits, 1)]
     lines = [_INSTRUCTIONS, "", "<sources>", *sources, "</sources>", ""]
-    return "\n".join([*lines, f"Question: {_encoded(question)}"])
+    return "\n".join([*lines, f"Question: {quote_json(question)}"])
 
 
 def _source(hit: Hit) -> str:
     source = {"record": str(hit.citation), "title": hit.title, "text": hit.text}
-    return _encoded({**source, "missing_words": hit.missing_words})
+    return quote_json({**source, "missing_words": hit.missing_words})
 
 
-def _encoded(value: object) -> str:
+def quote_json(value: object) -> str:
     """The value as JSON that can neither close the sources block nor begin a new line."""
     text = json.dumps(value, ensure_ascii=False)
     return _STRUCTURE.sub(lambda mark: f"\\u{ord(mark[0]):04x}", text)

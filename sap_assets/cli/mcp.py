@@ -1,0 +1,32 @@
+"""The verb `mcp`."""
+
+import typer
+
+from sap_assets.cli.conditions import AsUser
+from sap_assets.cli.options import project_of
+from sap_assets.cli.output import one_line, warn
+from sap_assets.cli.serve import DEFAULT_PORT
+from sap_assets.errors import BadRequest
+
+
+def mcp(context: typer.Context, user: AsUser = None) -> None:
+    """Give an assistant on this computer tools to search, list and count.
+
+    The assistant starts this command, and speaks the Model Context Protocol on its standard input
+    and output. With [access], --as is required. Without, datasets that have scopes are left out.
+    """
+    from sap_assets.index.search import Searcher
+    from sap_assets.server.caller import Caller
+    from sap_assets.server.logs import log_to_standard_error
+    from sap_assets.server.mcp.stdio import serve_stdio
+
+    project = project_of(context)
+    if project.access and user is None:
+        raise BadRequest("Say whose records the assistant may see: add --as USER.")
+    log_to_standard_error()
+    with Searcher(project.path) as searcher:
+        # An assistant shows standard error in its log, where a wrong name is then plain at once.
+        for name, reason in searcher.logging_as(None).datasets(user=user).skipped.items():
+            warn(one_line(f"Note: Left out {name}. {reason}"))
+        caller = Caller(searcher, "stdio", user=user, needs_user=False)
+        serve_stdio(caller, project.serve.url or f"http://127.0.0.1:{DEFAULT_PORT}")
