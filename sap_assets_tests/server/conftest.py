@@ -79,10 +79,18 @@ def server(synced_site):
         yield running
 
 
+@pytest.fixture(scope="session")
+def copy_site(synced_site):
+    def copy(folder):
+        site = Site(folder)
+        shutil.copy(synced_site.path.with_name(".env"), folder)
+        toml = synced_site.path.read_text(encoding="utf-8")
+        return site.write(f"data_dir = '{synced_site.data_dir}'\n{toml}")
+
+    return copy
+
+
 @pytest.fixture
-def own_site(synced_site, tmp_path):
+def own_site(copy_site, tmp_path):
     """The same index under a configuration file of its own, which a test may change."""
-    site = Site(tmp_path / "own")
-    shutil.copy(synced_site.path.with_name(".env"), site.path.parent)
-    toml = synced_site.path.read_text(encoding="utf-8")
-    return site.write(f"data_dir = '{synced_site.data_dir}'\n{toml}")
+    return copy_site(tmp_path / "own")
