@@ -13,6 +13,10 @@ MAX_GRANTS = 1000
 MAX_VALUES = 100_000
 
 
+class ScopeNotFiltered(Forbidden):
+    """The caller gave no user, and no filter on one of a dataset's scopes."""
+
+
 class Wildcard(Enum):
     """Filter values that no text can pose as."""
 
@@ -118,7 +122,7 @@ def _require_scopes(dataset: Dataset, grants: Sequence[Grant]) -> None:
     for number, grant in enumerate(grants, 1):
         if missing := [key for key in dataset.recipe.scope_keys if key not in grant]:
             where = f"grant {number} has" if len(grants) > 1 else "there is"
-            raise Forbidden(
+            raise ScopeNotFiltered(
                 f"{dataset.name} is scoped, and {where} no filter on {', '.join(missing)}. Add one "
                 f"(--filter {missing[0]}=VALUE), or, as an operator, pass --all-scopes."
             )

@@ -1,15 +1,17 @@
 """Who is asking, and the index as they may see it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeVar
 
-from sap_assets.access.scopes import Filters
-from sap_assets.errors import Forbidden
+from sap_assets.access.scopes import Filters, ScopeNotFiltered
+from sap_assets.errors import Forbidden, SapAssetsError
 from sap_assets.index.catalog import Catalog
 from sap_assets.index.results import Counts, Hits, Page, RecordDetails
 from sap_assets.index.search import PAGE_SIZE, Searcher
 from sap_assets.server.sessions import Session
+
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -57,26 +59,37 @@ class Caller:
     def search(
         self, query: str, *, dataset: str | Sequence[str] | None = None, **options: Any
     ) -> Hits:
-        named = self._named(dataset)
-        return self.searcher.search(query, dataset=named, **options, **self.access(*named or ()))
+        def search_in(names: Sequence[str] | None) -> Hits:
+            return self._ask(self.searcher.search, names, query, dataset=names, **options)
+
+        try:
+            return search_in(self._named(dataset))
+        except SapAssetsError:
+            if dataset is not None or self.allowed_datasets is None:
+                raise
+            # The client named none, so as for anyone, those that cannot answer are left out.
+            catalog = self.datasets()
+            if not (catalog.datasets and catalog.errors):
+                raise
+        hits = search_in([each.name for each in catalog])
+        return hits.with_errors(catalog.errors | hits.errors)
 
     def datasets(
         self, dataset: str | Sequence[str] | None = None, *, common_values: int = 0
     ) -> Catalog:
-        named = self._named(dataset)
-        access = self.access(*named or ())
-        return self.searcher.datasets(named, common_values=common_values, **access)
+        names = self._named(dataset)
+        return self._ask(self.searcher.datasets, names, names, common_values=common_values)
 
     def list(self, dataset: str, **options: Any) -> Page:
-        return self.searcher.list(dataset, **options, **self.access(dataset))
+        return self._ask(self.searcher.list, [dataset], dataset, **options)
 
     def count(self, dataset: str, **options: Any) -> Counts:
-        return self.searcher.count(dataset, **options, **self.access(dataset))
+        return self._ask(self.searcher.count, [dataset], dataset, **options)
 
     def get(
         self, dataset: str, key: Mapping[str, object], *, limit: int = PAGE_SIZE
     ) -> RecordDetails:
-        details = self.searcher.get(dataset, key, limit=limit, **self.access(dataset))
+        details = self._ask(self.searcher.get, [dataset], dataset, key, limit=limit)
         return replace(
             details,
             related=[each for each in details.related if self.may_ask(each.dataset)],
@@ -87,3 +100,25 @@ class Caller:
         if dataset is None:
             return self.allowed_datasets
         return [dataset] if isinstance(dataset, str) else dataset
+
+    def _ask(
+        self, call: Callable[..., _T], names: Sequence[str] | None, /, *args: Any, **options: Any
+    ) -> _T:
+        """Call the Searcher with this caller's access to the named datasets."""
+        try:
+            result = call(*args, **options, **self.access(*names or ()))
+        except ScopeNotFiltered as error:
+            raise _for_the_server(error) from None
+        errors: dict[str, SapAssetsError] = getattr(result, "errors", {})
+        for name, cause in errors.items():
+            if isinstance(cause, ScopeNotFiltered):
+                errors[name] = _for_the_server(cause)
+        return result
+
+
+def _for_the_server(error: ScopeNotFiltered) -> Forbidden:
+    """Keep the cause, and replace its advice: nobody can pass a filter to the server."""
+    cause = str(error).partition(". ")[0]
+    return Forbidden(
+        f"{cause}. It can be asked by a user of [access], or by a client whose filters cover it."
+    )

@@ -5,8 +5,8 @@ import gc
 import logging
 import signal
 import socket
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -27,13 +27,12 @@ _log = logging.getLogger(__name__)
 _STOP_SECONDS = 60
 # Longer than a proxy keeps an idle connection, or it could send a request into one that closes.
 _KEEP_ALIVE_SECONDS = 75
+_MOST_HEADER_BYTES = 131_072
 
 
 def serve(config: Path, host: str, port: int, announce: Callable[[str], None]) -> None:
     """Serve until SIGINT or SIGTERM, and let the requests under way finish."""
-    # Uvicorn raises the signal again once it has stopped, and the index must still be closed.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), Searcher(config) as searcher:
+    with _ending_quietly(), Searcher(config) as searcher:
         settings = searcher.project.serve
         _check_reach(settings, host)
         with listen(host, port) as listener:
@@ -46,6 +45,17 @@ def serve(config: Path, host: str, port: int, announce: Callable[[str], None]) -
                 _log.warning("Keys travel unencrypted. Put a proxy with TLS in front.")
             announce(_greeting(app, address))
             http_server(app).run([listener])
+
+
+@contextmanager
+def _ending_quietly() -> Iterator[None]:
+    """Uvicorn raises the signal again once it has stopped, and the index must still be closed."""
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with suppress(KeyboardInterrupt):
+            yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def _check_reach(settings: ServeSettings, host: str) -> None:
@@ -83,6 +93,9 @@ def http_server(app: FastAPI) -> uvicorn.Server:
         app,
         lifespan="on",
         ws="none",
+        # The quicker parser, httptools, would keep headers of any size in memory.
+        http="h11",
+        h11_max_incomplete_event_size=_MOST_HEADER_BYTES,
         log_config=None,
         access_log=False,
         server_header=False,

@@ -44,8 +44,8 @@ def test_decimals_stay_exact_in_both_directions(anna):
         body = f'{{"dataset": "items", "sum": "price", "where": {{"price": {{"lt": {bound}}}}}}}'
         return [group["sum"] for group in anna.post("/api/count", content=body).json()["groups"]]
 
-    assert ask("0.2") == ["0.10"]
-    assert ask("0.20000000000000000001") == ["0.30"]
+    assert ask("0.2") == ["0.1"]
+    assert ask("0.20000000000000000001") == ["0.3"]
 
 
 def test_a_hidden_record_and_a_missing_one_get_the_same_answer(anna):

@@ -1,6 +1,7 @@
 """What keeps the server fit to run: Host and Origin, headers, limits and the log."""
 
 import logging
+import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
@@ -50,6 +51,13 @@ def test_behind_a_proxy_the_public_name_passes_and_cookies_need_tls(own_site):
 def test_a_large_body_is_refused_whether_or_not_it_says_its_length(server):
     for content in (b" " * 300_000, iter([b" " * 100_000] * 3)):
         assert server.program("ANNA").post("/api/search", content=content).status_code == 413
+
+
+def test_headers_without_end_are_refused(server):
+    address = "127.0.0.1", server.nobody().base_url.port
+    with socket.create_connection(address, timeout=60) as connection:
+        connection.sendall(b"GET /healthz HTTP/1.1\r\nCookie: ".ljust(131_073, b"x"))
+        assert connection.recv(12) in (b"HTTP/1.1 400", b"HTTP/1.1 431")
 
 
 def test_a_caller_over_the_rate_is_told_to_wait_and_others_are_not(own_site):

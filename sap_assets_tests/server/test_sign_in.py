@@ -65,6 +65,14 @@ def test_a_client_with_filters_gets_nothing_of_other_datasets(server):
     assert [each["name"] for each in answers[2].json()["datasets"]] == ["items"]
 
 
+def test_a_clients_search_goes_on_without_a_dataset_that_cannot_answer(own_site):
+    own_site.replace('filters = [{ plant = "1000" }]', "")
+    with serving(own_site.replace('["items"]', '["items", "suppliers"]')) as server:
+        found = server.program(client="plant").post("/api/search", json={"query": "pump"}).json()
+    assert {hit["citation"]["dataset"] for hit in found["hits"]} == {"suppliers"}
+    assert list(found["skipped"]) == ["items"]
+
+
 def test_a_change_of_clients_or_keys_applies_without_a_restart(own_site):
     with serving(own_site) as server:
         own_site.replace("acts_for_users = true", 'user = "MAX"')
