@@ -1,7 +1,7 @@
 site_name: sap-assets
 site_description: Keep SAP data searchable.
 site_dir: build/site
-# The site can then be read from a folder, without a server.
+# The pages can then be read from a folder. Only the search box needs a server.
 use_directory_urls: false
 strict: true
 
@@ -10,6 +10,9 @@ theme:
   # It would be loaded from another host.
   highlightjs: false
   navigation_depth: 3
+
+extra_css:
+  - site.css
 
 hooks:
   - manual/mkdocs_hooks.py
