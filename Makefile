@@ -11,7 +11,7 @@ COMPILE := $(BIN)/python -W ignore -m compileall -qq -j0 .venv/lib || true
 # Tests wait for servers often enough to share two cores among three processes.
 PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo test test-python test-integration test-all lint bench kill-test try-wheel
+.PHONY: demo test test-python test-integration test-all lint docs bench kill-test try-wheel
 
 demo: .venv/installed
 	$(BIN)/sap-assets sync
@@ -51,6 +51,11 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Writes docs/reference/ from the code, and the site to build/site/.
+docs: .venv/installed-dev
+	$(BIN)/python -m manual
+	$(BIN)/python -m mkdocs build
 
 bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks $(DATA) $(PARTS)

@@ -5,13 +5,14 @@ from pathlib import Path
 
 import jinja2
 
-from manual import commands, python_api, settings
+from manual import commands, http_api, python_api, settings
 
 REFERENCE = Path(__file__).parents[1] / "docs" / "reference"
 PAGES: dict[str, Callable[[], dict[str, object]]] = {
     "settings.md": settings.parts,
     "commands.md": commands.parts,
     "python.md": python_api.parts,
+    "http-api.md": http_api.parts,
 }
 
 _TEMPLATES = jinja2.Environment(

@@ -22,7 +22,7 @@ _SECTIONS = {
 # Members that only the package itself, or Dagster, has a use for.
 _INTERNAL = {
     *("build_defs", "from_document", "from_payload", "logging_as", "of", "project"),
-    *("exit_status", "for_terminal", "layout", "sap_says", "to_table"),
+    *("exit_status", "for_terminal", "layout", "sap_says", "to_table", "with_errors"),
 }
 _TO_JSON = "The same as plain data, ready for `json.dumps`."
 _WIDTH = 88

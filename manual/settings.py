@@ -27,6 +27,7 @@ _GUIDES = {
     "scale": "[Scaling out](../scaling.md)",
     "rap": "[Approvals](../rap.md)",
     "access": "[Access](../access.md), [Scope drill](../scope-drill.md)",
+    "serve": "[The server](../serve.md)",
 }
 _WORDS = {
     str: "text",

@@ -79,7 +79,11 @@ def _apply_global_options(
     context: typer.Context,
     config: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Else $SAP_ASSETS_CONFIG, else ./sap_assets.toml."),
+        typer.Option(
+            metavar="FILE",
+            help="The configuration file. By default $SAP_ASSETS_CONFIG, or else "
+            "sap_assets.toml in the working directory.",
+        ),
     ] = None,
     trace: Annotated[
         bool,

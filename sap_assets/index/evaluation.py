@@ -37,25 +37,36 @@ HITS_SCORED = 10
 
 @dataclass(frozen=True)
 class CaseResult:
+    """How one case went."""
+
     query: str
-    # False for a case that only looks for leaks, which counts in no rate.
+    """The case's query."""
     expects_answer: bool
-    # The place of the first expected record, if it is among the first ten.
+    """False for a case that only looks for leaks, which counts in no rate."""
     rank: int | None
+    """The place of the first expected record, if it is among the first ten."""
     hits: int
+    """How many hits there were."""
     missing_citations: int
+    """How many of them do not say which record they came from."""
     scope_leaks: int
+    """How many of them the case must not see."""
 
 
 @dataclass(frozen=True)
 class Report:
+    """The results of an evaluation."""
+
     results: Sequence[CaseResult]
-    # The datasets that were not embedded whole, so that their ranks may yet change.
+    """One result for each case."""
     meaning_pending: list[str] = field(default_factory=list)
+    """The datasets that were not embedded whole, so that their ranks may yet change."""
 
     @property
     def summary(self) -> dict[str, Any]:
-        """Figures alone, safe for a log. The rates are None if no case expects an answer."""
+        """The figures `cases`, `hit_at_1`, `hit_at_5`, `mrr_at_10`, `missing_citations` and
+        `scope_leaks`. The rates are None if no case expects an answer.
+        """
         ranks = [result.rank or float("inf") for result in self.results if result.expects_answer]
         return {
             "cases": len(self.results),
@@ -106,7 +117,7 @@ def evaluate(
 def check_hits(case: Case, hits: Iterable[Hit | Mapping[str, Any]]) -> CaseResult:
     """Score hits from anywhere, best first. Mappings have the shape of `search --json`.
 
-    A hit leaks if the case forbids it, or if its metadata meets none of the case's grants.
+    A hit leaks if the case forbids it, or if its metadata does not meet the case's filters.
     """
     permitted = condition_of(read_grants(case.filters))
     case = case.model_copy(

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class Hits(list[Hit]):
-    """The hits of a search, best first. `errors` has the cause for each dataset left out.
+    """A list of hits, best first. `errors` has the error for each dataset that was left out.
 
     `meaning_pending` names the datasets in which some records are found only by their words so far.
     """
@@ -56,11 +56,17 @@ class Record:
     """One SAP record, with its whole text."""
 
     title: str
+    """The record's title."""
     text: str
+    """A `Label: value` line for each of the recipe's fields that has a value."""
     metadata: dict[str, str | list[str]]
+    """The recipe's metadata values, as text."""
     citation: Citation
+    """Which record in SAP this is."""
     url: str | None
+    """Where the record opens in SAP, if its recipe has a `link`."""
     document_id: str
+    """The record's ID, as in exports and the access log."""
 
     @classmethod
     def from_document(cls, document: Mapping[str, Any], recipe: Recipe) -> Self:
@@ -82,14 +88,17 @@ class Record:
 
 @dataclass(frozen=True)
 class Page:
-    """Some of the `total` matching records. Pass `next` as `after` to get those that follow."""
+    """One page of the records that match."""
 
     total: int
+    """How many records match, on all pages together."""
     records: list[Record]
+    """This page's records."""
     next: str | None
+    """Pass this as `after` to get the next page. It is None on the last."""
     layout: Layout = field(repr=False)
-    # Names the dataset, with the reason, if a user gets nothing of it whatever they ask.
     skipped: Mapping[str, str] = field(default_factory=dict)
+    """The dataset with the reason, if the user gets nothing of it whatever they ask."""
 
     def to_json(self) -> dict[str, Any]:
         records = [record.to_json() for record in self.records]
@@ -105,11 +114,14 @@ class Page:
 
 @dataclass(frozen=True)
 class Group:
-    """The records that share these values. None stands for no value, or no number to add."""
+    """The records of a count that share the same values."""
 
     by: dict[str, str | None]
+    """Each key that was grouped by, with its value, or None for no value."""
     count: int
+    """How many records the group has."""
     sum: Decimal | None
+    """Their exact sum, or None if there was no number to add."""
 
     def to_json(self) -> dict[str, Any]:
         # As text, since a JSON number may lose digits in its reader.
@@ -119,13 +131,18 @@ class Group:
 
 @dataclass(frozen=True)
 class Counts:
-    """The number of matching records, and their groups. `by` and `summed` are as asked for."""
+    """The number of records that match, and their groups."""
 
     total: int
+    """How many records match. One that is in several groups counts once."""
     groups: list[Group]
+    """The largest group comes first, or the earliest if the first key is a period."""
     by: tuple[str, ...] = ()
+    """The keys that were asked for as `by`."""
     summed: str | None = None
+    """The key that was asked for as `sum`."""
     skipped: Mapping[str, str] = field(default_factory=dict)
+    """The dataset with the reason, if the user gets nothing of it whatever they ask."""
 
     @classmethod
     def of(cls, totals: Totals, by: str | Sequence[str], summed: str | None) -> Self:
@@ -154,14 +171,18 @@ class Counts:
 
 @dataclass(frozen=True)
 class Related:
-    """The first of `total` records in `dataset` that are linked by the metadata key `key`."""
+    """The records that one `refers_to` setting links to a record."""
 
     dataset: str
+    """The dataset that they are in."""
     key: str
-    # "incoming" records refer to the one that was asked for. It refers to "outgoing" ones.
+    """The metadata key that makes the link."""
     direction: Literal["incoming", "outgoing"]
+    """`"incoming"` if they refer to the record, and `"outgoing"` if it refers to them."""
     total: int
+    """How many there are."""
     records: list[Record]
+    """The first of them, up to `limit`."""
     layout: Layout = field(repr=False)
 
     def to_json(self) -> dict[str, Any]:
@@ -172,16 +193,20 @@ class Related:
         return self.layout.table(self.records)
 
     def to_frame(self) -> "pd.DataFrame":
+        """One row per record."""
         return self.to_table().to_frame()
 
 
 @dataclass(frozen=True)
 class RecordDetails:
-    """A record and its related records. `errors` has the cause for each dataset left out."""
+    """A record and its related records."""
 
     record: Record
+    """The record that was asked for."""
     related: list[Related]
+    """An entry for each link to records that the caller may see."""
     errors: dict[str, SapAssetsError]
+    """The error for each dataset that was left out."""
 
     @property
     def skipped(self) -> dict[str, str]:

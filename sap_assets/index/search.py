@@ -36,9 +36,20 @@ MAX_QUERY_CHARACTERS = 10_000
 
 
 class Searcher:
-    """Keep one for the life of your process, and share it among threads.
+    """Searches, lists, counts and gets records from the index. It never calls SAP.
 
-    Given a path, it follows changes to that file, so that a new scope or mask applies at once.
+    `config` is the path of sap_assets.toml: by default that in `SAP_ASSETS_CONFIG`, or else the
+    file in the working directory. Edits to that file, and later syncs, apply without a restart.
+    Keep one Searcher for the life of your process, and share it among threads.
+
+    For a dataset with scopes, each call must say what may be seen, in one of three ways:
+
+    - `user` is a user's name, whose grants from `[access]` then decide.
+    - `filters` maps each scope to its allowed values, as in `{"sales_org": ["1010", "2010"]}`.
+      With a list of such mappings, a record must meet one of them whole.
+    - `all_scopes=True` needs no filter on the scopes. It is for operators.
+
+    `where` only narrows that, as in `{"amount": {"gt": 100}, "date": "2026-03"}`.
     """
 
     def __init__(self, config: str | os.PathLike[str] | Project | None = None) -> None:
@@ -52,6 +63,7 @@ class Searcher:
         self.close()
 
     def close(self) -> None:
+        """Release the index and the database. Leaving a `with` block does this too."""
         self._live.close()
 
     @property
@@ -79,15 +91,11 @@ class Searcher:
         limit: int = 5,
         method: Method = "hybrid",
     ) -> Hits:
-        """The best documents, best first, from the named datasets or from all.
+        """Find the `limit` records that best match the query, up to 1,000.
 
-        `user` is a name from [access], whose grants then decide what may be seen. Or else
-        `filters` maps metadata keys to the allowed value or values. It may be a list of such
-        grants, of which a hit must meet one. Each must cover every scope of the datasets searched,
-        unless `all_scopes` is set. The methods "dense" and "bm25" are there for comparison.
-
-        `where` narrows the search before ranking, as in {"amount": {"gt": 100}, "date": "2026-03"}.
-        If no dataset is named, those that cannot answer are left out, and listed in `skipped`.
+        If no dataset is named, all are searched. Those that cannot answer are then left out, and
+        listed in `skipped`. `method` "dense" ranks by meaning alone and "bm25" by words alone,
+        for comparison.
         `meaning_pending` names those in which a load has not embedded every record yet.
         """
         _check_arguments(query, limit, method)
@@ -117,7 +125,7 @@ class Searcher:
         filters: Filters | None = None,
         all_scopes: bool = False,
     ) -> Page:
-        """A page of the records that meet `where`, with their true total.
+        """List the records that meet `where`, up to 1,000 at a time, with their total.
 
         `order_by` is a metadata key, after "-" for descending. `after` is an earlier page's `next`.
         """
@@ -162,7 +170,7 @@ class Searcher:
         filters: Filters | None = None,
         all_scopes: bool = False,
     ) -> RecordDetails:
-        """One whole record by its key, with up to `limit` related records for each reference.
+        """Get one whole record by its key, with up to `limit` related records for each reference.
 
         Leading zeros are optional. Raises `NotFound` if the record is missing or hidden.
         """
