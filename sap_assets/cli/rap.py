@@ -15,7 +15,7 @@ from sap_assets.cli.options import (
     project_of,
 )
 from sap_assets.cli.output import print_json, print_table, say, warn
-from sap_assets.cli.rap_approve import approve
+from sap_assets.cli.rap_approve import approve, unblock
 from sap_assets.config import Project
 from sap_assets.errors import ConfigError, SapAssetsError, suggest
 
@@ -157,6 +157,7 @@ def list_proposals(
     from sap_assets.rap.access import settings_of
     from sap_assets.rap.erasure import erase_proposals
     from sap_assets.rap.forgotten import Forgotten
+    from sap_assets.rap.notes import without_forgotten_notes
     from sap_assets.state.database import State
 
     known = [status.value for status in proposals.Status]
@@ -166,10 +167,11 @@ def list_proposals(
     project = project_of(context)
     expire_after = settings_of(project).expire_after
     with State(project) as state:
-        erase_proposals(state, Forgotten.load(project, state))
+        erase_proposals(state, forgotten := Forgotten.load(project, state))
         proposals.close_void(state, expire_after)
         with audit.reading(state) as db:
-            found = [p.as_json() for p in proposals.load(db, *map(proposals.Status, states or ()))]
+            stored = proposals.load(db, *map(proposals.Status, states or ()))
+    found = [without_forgotten_notes(proposal, forgotten).as_json() for proposal in stored]
     if as_json:
         print_json({"proposals": found})
     elif found:
@@ -179,6 +181,7 @@ def list_proposals(
 
 
 app.command()(approve)
+app.command()(unblock)
 
 
 @app.command()
@@ -209,6 +212,7 @@ def log(
     from sap_assets.rap.erasure import erase_proposals, without_forgotten
     from sap_assets.rap.forgotten import Forgotten
     from sap_assets.rap.log import Log, entry_json
+    from sap_assets.rap.notes import without_forgotten_notes
     from sap_assets.state.database import State
 
     with State(project := project_of(context)) as state:
@@ -221,7 +225,9 @@ def log(
         print_json(
             {
                 "entries": [entry_json(entry) for entry in entries],
-                "proposals": [proposal.as_json() for proposal in trail.proposals],
+                "proposals": [
+                    without_forgotten_notes(p, forgotten).as_json() for p in trail.proposals
+                ],
                 "totals": trail.totals(),
                 "head": trail.head.hash,
             }

@@ -1,4 +1,4 @@
-"""`sap-assets rap approve`: the only verb that changes SAP."""
+"""`sap-assets rap approve`, the only verb that changes SAP, and `rap unblock`."""
 
 import sys
 from collections.abc import Callable, Mapping
@@ -37,6 +37,9 @@ def approve(
             "--yes", help="Approve the named proposals without asking. The trail marks that."
         ),
     ] = False,
+    note: Annotated[
+        str, typer.Option(metavar="TEXT", help="Keep this with each decision in the audit trail.")
+    ] = "",
     retry_sign_in: RetrySignInFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
@@ -47,16 +50,18 @@ def approve(
     is set.
 
     Exits 1 if a proposal could not be checked, or did not end as you asked.
+
+    To give one decision a note of its own, answer "no: your note" or "yes: your note".
     """
     from sap_assets.rap import audit, proposals
     from sap_assets.rap.access import settings_of
     from sap_assets.rap.approval import open_session
-    from sap_assets.rap.approver import Approver
+    from sap_assets.rap.approver import Approver, is_user_name
     from sap_assets.state.database import State
 
     if yes and not names:
         raise ConfigError("--yes approves only proposals that you name, such as P001.")
-    if not (user := user.strip()) or not user.isprintable():
+    if not is_user_name(user := user.strip()):
         raise ConfigError("--as needs the name of your SAP user.")
     settings_of(project := project_of(context))
     outcomes: list[Outcome] = []
@@ -68,7 +73,8 @@ def approve(
             queue = named or session.pending()
             try:
                 for name in queue:
-                    outcomes.append(_ask_about(session, name, warn if as_json else say, yes=yes))
+                    show = warn if as_json else say
+                    outcomes.append(_ask_about(session, name, show, note, yes=yes))
             finally:
                 # Whatever ends the session, SAP has carried out the earlier approvals.
                 if as_json:
@@ -77,6 +83,28 @@ def approve(
         say("No proposal is pending.")
     if any(outcome.failed for outcome in outcomes):
         raise typer.Exit(1)
+
+
+def unblock(
+    context: typer.Context,
+    user: Annotated[str, typer.Argument(metavar="USER", help="The approver's SAP user.")],
+    as_json: JsonFlag = False,
+) -> None:
+    """Let a user sign in to the approval inbox again, after two refused passwords.
+
+    SAP keeps its own count of failed logons, so have the user log on to SAP first.
+    """
+    from sap_assets.rap import lockout
+    from sap_assets.state.database import State
+
+    with State(project := project_of(context)) as state:
+        failures = lockout.unblock(project, state, user)
+    if as_json:
+        print_json({"user": user, "failures": failures})
+    elif failures:
+        say(one_line(f"{user} has {lockout.MOST_FAILURES} tries again in the approval inbox."))
+    else:
+        say(one_line(f"No refused password is counted for {user}, so nothing has changed."))
 
 
 def _login(user: str, secrets: Mapping[str, str]) -> "Login":
@@ -96,7 +124,9 @@ def _login(user: str, secrets: Mapping[str, str]) -> "Login":
     return Login(user=user, password=password)
 
 
-def _ask_about(session: "ApprovalSession", name: str, show: _Show, *, yes: bool) -> "Outcome":
+def _ask_about(
+    session: "ApprovalSession", name: str, show: _Show, note: str, *, yes: bool
+) -> "Outcome":
     """Show one proposal, pass the approver's choice on, and show the outcome."""
     from sap_assets.rap.outcome import Outcome
 
@@ -105,8 +135,9 @@ def _ask_about(session: "ApprovalSession", name: str, show: _Show, *, yes: bool)
         show(one_line(review.summary))
         return review
     show(_format_review(review))
-    choice = _CHOICES.get("yes" if yes else _ask("Approve? [yes/no/skip] ").strip().lower())
-    outcome = session.decide(review, choice or "skip")
+    word, _, own_note = ("yes" if yes else _ask("Approve? [yes/no/skip] ")).partition(":")
+    choice = _CHOICES.get(word.strip().lower())
+    outcome = session.decide(review, choice or "skip", own_note.strip() or note)
     show(one_line(outcome.summary) if choice else f"{name}: that is neither yes nor no; skipped.")
     return outcome
 

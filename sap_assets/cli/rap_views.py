@@ -65,7 +65,7 @@ def show_run(report: "RunReport", made: Sequence[Mapping[str, Any]]) -> None:
 
 
 def show_proposals(found: Sequence[Mapping[str, Any]]) -> None:
-    from sap_assets.rap.log import signature
+    from sap_assets.rap.log import signature, with_note
     from sap_assets.rap.values import key_text
 
     rows = [
@@ -75,7 +75,7 @@ def show_proposals(found: Sequence[Mapping[str, Any]]) -> None:
             key_text(p.get("key", {})),
             p.get("action"),
             signature(p["decided_by"], p),
-            p["note"] or p.get("reason"),
+            with_note(p["note"] or p.get("reason"), p),
         )
         for p in found
     ]

@@ -43,3 +43,5 @@ class RapSettings(Table):
     """How long a proposal waits for a decision. One that was declined or refused is not proposed
     again for as long, unless its record changes.
     """
+    inbox_idle_timeout: Duration = Field(default="15m", gt=timedelta(0), validate_default=True)
+    """How long the approval inbox keeps the SAP password of an approver who does nothing."""

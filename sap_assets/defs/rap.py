@@ -103,7 +103,8 @@ def can_read_rap(sap_assets_project: ProjectResource) -> dg.AssetCheckResult:
     group_name="rap",
     kinds={"sap", "python"},
     description="One row for each action that the agent proposes, reading as the read-only user. "
-    "A person decides with `sap-assets rap approve`, which also shows the records.",
+    "A person sees the records and decides in the approval inbox, or with "
+    "`sap-assets rap approve`.",
 )
 def proposed_actions(
     context: dg.AssetExecutionContext, sap_assets_project: ProjectResource

@@ -65,7 +65,7 @@ class Alerter:
                 return
             put_rows(db, incidents, incidents.columns.keys(), [(subject, cause, at)])
             if cause and not (known and known.cause == cause):
-                body = _body(self._project, subject, cause, text, page)
+                body = _body(subject, cause, text, f"{ui_url(self._project)}{page}")
                 db.execute(outbox.insert().values(body=body))
 
     def note_new_proposals(self) -> None:
@@ -80,12 +80,9 @@ class Alerter:
                 pending = [int(p.id[1:]) for p in proposals.load(db, proposals.Status.PENDING)]
             if not (new := [number for number in pending if number > last]):
                 return
-            text = (
-                f"New proposals: {len(new):,}. Waiting for a decision in all: {len(pending):,}. "
-                "`sap-assets rap proposals` lists them, and `sap-assets rap approve` decides."
-            )
-            page = "/assets/rap/proposals"
-            body = _body(self._project, _NEW_PROPOSALS, "NewProposals", text, page)
+            advice, link = _where_to_decide(self._project)
+            text = f"New proposals: {len(new):,}. Waiting for a decision in all: {len(pending):,}."
+            body = _body(_NEW_PROPOSALS, "NewProposals", f"{text} {advice}", link)
             row = _NEW_PROPOSALS, str(max(new)), time.time()
             with self._state.write() as db:
                 put_rows(db, incidents, incidents.columns.keys(), [row])
@@ -131,7 +128,7 @@ def alert_directly(project: Project, error: SapAssetsError, page: str) -> bool:
     except ConfigError:  # The .env that holds the URL cannot be read.
         return False
     text = f"Syncs and their alerts cannot run. {error}"
-    body = _body(project, "sap_assets/state", type(error).__name__, text, page)
+    body = _body("sap_assets/state", type(error).__name__, text, f"{ui_url(project)}{page}")
     return bool(url) and not _post(url, body)
 
 
@@ -139,9 +136,16 @@ def _is_future(timestamp: float) -> bool:
     return math.isinf(seconds_since(timestamp))
 
 
-def _body(project: Project, subject: str, cause: str, text: str, page: str) -> str:
+def _where_to_decide(project: Project) -> tuple[str, str]:
+    """The advice and the link in a notice of new proposals."""
+    if url := project.serve.url:
+        return "Decide in the approval inbox.", f"{url.rstrip('/')}/approvals"
+    advice = "`sap-assets rap proposals` lists them, and `sap-assets rap approve` decides."
+    return advice, f"{ui_url(project)}/assets/rap/proposals"
+
+
+def _body(subject: str, cause: str, text: str, link: str) -> str:
     """Build the JSON that the webhook receives for an alert."""
-    link = f"{ui_url(project)}{page}"
     # Slack reads <…> as a mention or a link, and SAP's words may be part of the text.
     message = f"{html.escape(f'sap-assets: {subject}: {text}', quote=False)}\n{link}"
     dataset = subject.partition("/")[0]

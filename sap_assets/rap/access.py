@@ -9,6 +9,7 @@ from sap_assets.connections.clients import open_odata
 from sap_assets.errors import ConfigError
 from sap_assets.rap.service import RapService
 from sap_assets.signin.credentials import Login
+from sap_assets.sources.odata.session import ODataSession
 from sap_assets.standin.rap import AGENT
 from sap_assets.state.database import State
 from sap_assets.state.refusals import Attempt, Guard
@@ -52,11 +53,27 @@ def open_as(
     project: Project, secrets: Mapping[str, str], login: Login | None
 ) -> Iterator[RapService]:
     """Open the service with a person's login, or with the system's own if it is None."""
+    with open_connection(project, secrets, login) as connection:
+        yield service_on(project, connection)
+
+
+def open_connection(
+    project: Project, secrets: Mapping[str, str], login: Login | None, *, retry: bool = True
+) -> ODataSession:
+    """Prepare a connection to the service. Nothing is sent yet."""
+    settings = settings_of(project)
+    system = project.system(settings.system)
+    if isinstance(system, ODataSystem) and not retry:
+        system = system.model_copy(update={"attempts": 1})
+    return open_odata(system, settings.service, secrets, login)
+
+
+def service_on(project: Project, connection: ODataSession) -> RapService:
+    """Read the service's $metadata over this connection."""
     settings = settings_of(project)
     system = project.system(settings.system)
     place = f"{system.location} {settings.service} {settings.entity_set}"
     if isinstance(system, ODataSystem):
         client = system.sap_client or system.query_parameters.get("sap-client", "")
         place = f"{system.service_url(settings.service)}{settings.entity_set} {client}".strip()
-    with open_odata(system, settings.service, secrets, login) as session:
-        yield RapService(session, settings, place)
+    return RapService(connection, settings, place)

@@ -38,11 +38,15 @@ def is_success(answer: Answer) -> bool:
     return answer.status in _SUCCESS and not is_logon_page(answer)
 
 
-def describe(answer: Answer) -> str:
-    """Put the HTTP status and all of SAP's messages in one line, errors first."""
+def words_of(answer: Answer) -> str:
+    """Put all of SAP's messages in one line, errors first."""
     others = sorted(_messages(answer), key=lambda message: not message.is_error)
     texts = [parse_error(answer).words, *(message.text for message in others)]
-    words = "; ".join(dict.fromkeys(filter(None, texts)))[:_LONGEST_TEXT]
+    return "; ".join(dict.fromkeys(filter(None, texts)))[:_LONGEST_TEXT]
+
+
+def describe(answer: Answer) -> str:
+    words = words_of(answer)
     return f"SAP answered {answer.status}{': ' if words else '.'}{words}"
 
 

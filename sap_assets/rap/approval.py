@@ -11,12 +11,13 @@ from sap_assets.rap.access import settings_of
 from sap_assets.rap.approver import Approver, agent_may_not_approve, refused_sign_in, signed_in
 from sap_assets.rap.erasure import erase_proposals
 from sap_assets.rap.forgotten import Forgotten
+from sap_assets.rap.notes import checked_note, without_forgotten_notes
 from sap_assets.rap.outcome import Choice, Outcome, Review
 from sap_assets.rap.policy import Policy
-from sap_assets.rap.proposals import Proposal, Request, Status
+from sap_assets.rap.proposals import APPROVER_NOTE, Proposal, Request, Status
 from sap_assets.rap.service import RapService, is_single_etag
 from sap_assets.rap.settling import CALL_LOCK, settle, settle_all
-from sap_assets.sources.odata.failures import ODataError, parse_error
+from sap_assets.sources.odata.failures import parse_error
 from sap_assets.sources.odata.wire import Answer, NotSent
 from sap_assets.state.database import State
 from sap_assets.state.refusals import Attempt
@@ -66,18 +67,20 @@ class ApprovalSession:
             return Outcome(proposal)
         return Review(proposal, request, values.shown(self._service.contract.fields, request.facts))
 
-    def decide(self, review: Review, choice: Choice) -> Outcome:
+    def decide(self, review: Review, choice: Choice, note: str = "") -> Outcome:
         """Check the proposal again, and carry out the choice. Only "yes" can change SAP."""
         if choice == "skip":
             return Outcome(review.proposal, choice)
+        note = checked_note(note, Forgotten.load(self._project, self._state))
+        by = self._approver.signature | ({APPROVER_NOTE: note} if note else {})
         try:
             with self._state.lock(CALL_LOCK):
                 current = self._recheck(review.proposal.id)
                 if current.state != Status.PENDING or current.request is None:
                     return Outcome(current, choice)
                 if choice == "yes":
-                    return self._approve(current, review.request)
-                return self._decline(current, current.request)
+                    return self._approve(current, review.request, by)
+                return self._decline(current, current.request, by)
         except _NotChecked as error:
             return error.outcome
 
@@ -87,14 +90,14 @@ class ApprovalSession:
         with audit.writing(self._state) as db:
             proposal = proposals.get(db, name)
             if proposal.state != Status.PENDING:
-                return proposal
+                return without_forgotten_notes(proposal, forgotten)
             if (r := proposal.request) and forgotten.covers(r.place, r.entity_set, r.key, r.texts):
                 proposals.erase(db, proposal)
             else:
                 proposals.close_if_void(db, proposal, self._settings.expire_after)
             proposal = proposals.get(db, name)
         if proposal.state != Status.PENDING or proposal.request is None:
-            return proposal
+            return without_forgotten_notes(proposal, forgotten)
         if self._approver.name.casefold() == proposal.request.agent.casefold():
             raise agent_may_not_approve()
         with self._checking(proposal):
@@ -103,9 +106,8 @@ class ApprovalSession:
             return self._move(proposal, objection[0], "closed", note=objection[1])
         return proposal
 
-    def _decline(self, proposal: Proposal, request: Request) -> Outcome:
+    def _decline(self, proposal: Proposal, request: Request, by: dict[str, Any]) -> Outcome:
         """Decline a pending proposal, if SAP would let this approver act on its record."""
-        by = self._approver.signature
         with self._checking(proposal):
             may_decide = self._may_decide(proposal, request)
         if not may_decide:
@@ -114,7 +116,7 @@ class ApprovalSession:
         declined = self._move(proposal, Status.DECLINED, "declined", **by)
         return Outcome(declined, "no", decided_here=True)
 
-    def _approve(self, proposal: Proposal, shown: Request) -> Outcome:
+    def _approve(self, proposal: Proposal, shown: Request, by: dict[str, Any]) -> Outcome:
         """Call the action, if the request and its record are still what the approver saw."""
         if proposal.request != shown:
             note = "It is not what the approver was shown. Nothing was sent."
@@ -126,7 +128,7 @@ class ApprovalSession:
             note = "The record has changed in a way that SAP would not check. Nothing was sent."
             return Outcome(self._move(proposal, Status.STALE, "closed", note=note), "yes")
         # The intent is on disk before the call, so a crash leaves "unknown" behind.
-        intent = self._move(proposal, Status.UNKNOWN, "approved", **self._approver.signature)
+        intent = self._move(proposal, Status.UNKNOWN, "approved", **by)
         if intent.state != Status.UNKNOWN:
             return Outcome(intent, "yes")
         return Outcome(self._call(intent, shown), "yes", decided_here=True)
@@ -160,12 +162,7 @@ class ApprovalSession:
         """False if SAP has refused this approver the action, or does not offer it to them."""
         if proposal.was_forbidden_to(self._approver.name):
             return False
-        try:
-            record = self._service.read(request.key, (), with_availability=True)
-        except ODataError as error:
-            if error.status != 403:
-                raise
-            return False
+        record = self._service.read_if_allowed(request.key, (), with_availability=True)
         # SAP's access control hides a record as if it were missing.
         return record is not None and request.action not in record.unavailable
 
@@ -174,12 +171,7 @@ class ApprovalSession:
 
         A figure that the service joins in can change while the ETag stays.
         """
-        try:
-            record = self._service.read(request.key, request.facts)
-        except ODataError as error:
-            if error.status != 403:
-                raise
-            record = None
+        record = self._service.read_if_allowed(request.key, request.facts)
         if record is None:
             return False  # The call will get SAP's own refusal.
         if record.etag == request.etag:
@@ -229,6 +221,7 @@ class ApprovalSession:
         said = answers.describe(answer)
         note = f"{said.rstrip('.')}. {finding}" if finding else said
         details = {"status": answer.status, "code": parse_error(answer).code[:80], "note": note}
+        details["sap_says"] = answers.words_of(answer)
         return self._move(intent, to, "answered", **details, **self._approver.signature)
 
     def _settle_if_unknown(self, outcome: Proposal) -> Proposal:

@@ -113,13 +113,20 @@ def _entries_about(entries: Sequence[audit.Entry], forgotten: Forgotten) -> list
         if details.get("erased") or entry.event == proposals.ERASED_EVENT:
             continue
         quoting = [details.get(name) for name in _QUOTING_DETAILS]
-        if entry.proposal in erased or (
-            entry.event in _QUOTING_EVENTS
-            and (
-                # A model may describe a record in any words.
-                (entry.event == "brain_said" and str(details.get("run")) in runs)
-                or _quotes_a_key(details, keys)
-                or forgotten.is_named_in(quoting)
+        note = details.get(proposals.APPROVER_NOTE)
+        # An approver may write about any record, whatever the proposal.
+        is_in_note = note and (forgotten.is_named_in(note) or _holds_a_key(str(note), keys))
+        if (
+            is_in_note
+            or entry.proposal in erased
+            or (
+                entry.event in _QUOTING_EVENTS
+                and (
+                    # A model may describe a record in any words.
+                    (entry.event == "brain_said" and str(details.get("run")) in runs)
+                    or _quotes_a_key(details, keys)
+                    or forgotten.is_named_in(quoting)
+                )
             )
         ):
             due.append(entry)
@@ -153,7 +160,11 @@ def _forgotten_keys(
 def _quotes_a_key(details: Mapping[str, Any], keys: Sequence[Mapping[str, Any]]) -> bool:
     if "key" in details:
         return details["key"] in keys
-    text = f" {' '.join(words(str(details.get('arguments', ''))))} " if keys else ""
+    return _holds_a_key(str(details.get("arguments", "")), keys)
+
+
+def _holds_a_key(text: str, keys: Sequence[Mapping[str, Any]]) -> bool:
+    text = f" {' '.join(words(text))} " if keys else ""
     return any(all(f" {' '.join(words(v))} " in text for v in texts_in(key)) for key in keys)
 
 

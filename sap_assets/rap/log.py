@@ -56,7 +56,17 @@ def signature(name: str | None, details: Mapping[str, Any]) -> str:
     return (name or "") + (f" ({', '.join(marks)})" if marks else "")
 
 
+def with_note(text: str | None, details: Mapping[str, Any]) -> str:
+    """Add the approver's note to a line, if they wrote one."""
+    note = details.get(proposals.APPROVER_NOTE)
+    return " ".join(filter(None, (text, note and f"(approver's note: {note})")))
+
+
 def describe(entry: audit.Entry) -> str:
+    return with_note(_what_happened(entry), entry.details)
+
+
+def _what_happened(entry: audit.Entry) -> str:
     if not (d := entry.details):
         return "This entry was edited."
     if entry.is_erased:

@@ -21,6 +21,8 @@ OLD_CONTRACT = "The contract has changed since it was proposed."
 ERASED_EVENT = "erased"
 # The parts of a request that may quote a record.
 QUOTING_PARTS = ("facts", "parameters", "reason", "effect")
+# The audit detail that holds what an approver wrote.
+APPROVER_NOTE = "approver_note"
 _BLANK = "{}"
 _table = rap_tables.proposals
 
@@ -84,6 +86,10 @@ class Proposal:
         return self.is_blank and any(entry.event == ERASED_EVENT for entry in self.history)
 
     @property
+    def is_open(self) -> bool:
+        return self.state in (Status.PENDING, Status.UNKNOWN)
+
+    @property
     def fault(self) -> str | None:
         """How the proposal contradicts the audit trail, or None if it does not."""
         if not self.history:
@@ -112,6 +118,11 @@ class Proposal:
         """Whether the record had to be read, because a call got no clear answer."""
         return any(entry.event == "settled" for entry in self.history)
 
+    @property
+    def needs_settling(self) -> bool:
+        """Whether a call may yet show its effect. SAP may finish one after it was reopened."""
+        return self.state == Status.UNKNOWN or (self.state == Status.PENDING and self.was_settled)
+
     def was_forbidden_to(self, user: str) -> bool:
         """Whether SAP has answered 403 to this user's approval."""
         return any(
@@ -133,6 +144,7 @@ class Proposal:
             "decided_by": self.decision.get("by"),
             "claimed": self.decision.get("claimed", False),
             "unattended": self.decision.get("unattended", False),
+            APPROVER_NOTE: self.decision.get(APPROVER_NOTE, ""),
             "status": answers[-1].get("status") if answers else None,
             "note": f"It {self.fault}." if self.fault else self.last.get("note", ""),
         }
@@ -197,9 +209,9 @@ def erase(db: sa.Connection, proposal: Proposal) -> None:
     if proposal.fault:
         # Blanking would otherwise hide the edit.
         move(db, proposal, proposal.state, "tampered", note=f"It {proposal.fault}.")
-    is_open = proposal.state in (Status.PENDING, Status.UNKNOWN)
+    state = Status.ERASED if proposal.is_open else proposal.state
     note = f"It held a forgotten record, and was {proposal.state} when it was erased."
-    move(db, proposal, Status.ERASED if is_open else proposal.state, ERASED_EVENT, note=note)
+    move(db, proposal, state, ERASED_EVENT, note=note)
     db.execute(_table.update().where(_table.c.number == proposal.number).values(content=_BLANK))
 
 

@@ -92,6 +92,17 @@ class RapService:
             raise
         return self.record_in(answer, names)
 
+    def read_if_allowed(
+        self, key: Key, fields: Iterable[str], *, with_availability: bool = False
+    ) -> Record | None:
+        """Like `read`, but None also if SAP answers that this user may not read the record."""
+        try:
+            return self.read(key, fields, with_availability=with_availability)
+        except ODataError as error:
+            if error.status != 403:
+                raise
+            return None
+
     def record_in(self, answer: Answer, fields: Iterable[str]) -> Record:
         """Parse the record in SAP's answer to a read or an action."""
         entry = {"@etag": answer.headers.get("etag")} | pages.parse_entity(answer)

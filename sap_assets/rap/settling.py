@@ -16,8 +16,7 @@ def settle_all(state: State, service: RapService) -> None:
         with audit.reading(state) as db:
             waiting = proposals.load(db, Status.UNKNOWN, Status.PENDING)
         for proposal in waiting:
-            # SAP may finish a call even after its proposal was reopened.
-            if proposal.state == Status.UNKNOWN or proposal.was_settled:
+            if proposal.needs_settling:
                 settle(state, service, proposal, may_reopen=True)
 
 

@@ -51,6 +51,8 @@ class ODataSession:
             if login
             else Credentials.of_system(system, secrets)
         )
+        # Every request to the service goes through this, redirects and retries included.
+        self.around_send: Callable[[Callable[[], Answer]], Answer] = lambda send: send()
         self._refusal: str | None = None
         self._clock_skew = timedelta()
         is_plain = not any(url.startswith("https") for url in (system.url, system.token_url or ""))
@@ -185,7 +187,7 @@ class ODataSession:
             if value is not None:
                 merged[name] = value
         request = self._client.build_request(method, url, headers=merged, content=body)
-        answer = exchange(self._client, request, limit)
+        answer = self.around_send(lambda: exchange(self._client, request, limit))
         if server_time := http_date(answer.headers.get("date", "")):
             self._clock_skew = server_time - datetime.now(UTC)
         return answer

@@ -41,6 +41,15 @@
           <Collection><PropertyPath>LocalLastChangedAt</PropertyPath></Collection>
         </Annotation>
       </Annotations>
+      <Annotations Target="SAP__self.releaseBlock(SAP__self.BlockedOrderType)">
+        <Annotation Term="SAP__common.Label" String="Release Credit Block"/>
+      </Annotations>
+      <Annotations Target="SAP__self.releaseBlock(SAP__self.BlockedOrderType)/ReviewNote">
+        <Annotation Term="SAP__common.Label" String="Review Note"/>
+      </Annotations>
+      <Annotations Target="SAP__self.rejectOrder(SAP__self.BlockedOrderType)">
+        <Annotation Term="SAP__common.Label" String="Reject Order"/>
+      </Annotations>
       <Annotations Target="SAP__self.BlockedOrderType/SalesOrder">
         <Annotation Term="SAP__common.Label" String="Sales Order"/>
         <Annotation Term="SAP__core.Immutable"/>
