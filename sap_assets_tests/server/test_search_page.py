@@ -1,9 +1,14 @@
 """The search page, the table and the record page, as a signed-in browser gets them."""
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from lxml import html
 
 from sap_assets.server.pages import search
+from sap_assets.stages import keywords
+from sap_assets.stages.chunks import cut_chunks
+from sap_assets.stages.documents import render_documents
 from sap_assets_tests.support.serve import serving
 
 GERMAN = {"Accept-Language": "de-DE,de;q=0.9"}
@@ -190,3 +195,32 @@ def test_old_data_and_datasets_that_are_left_out_are_named_plainly(own_site):
     assert "Left out until read from SAP: New suppliers" in page.text
     assert "you have no access: Suppliers" in page.text
     assert (waiting.status, "sap-assets" in waiting.text + page.text) == (503, False)
+
+
+def test_hits_say_when_meaning_is_still_being_indexed(site, sap, monkeypatch):
+    monkeypatch.setattr(keywords, "LEAST_WAITING", 3)
+    site.with_items(sap).read()
+    with site.workspace() as workspace:
+        for step in (render_documents, cut_chunks, keywords.publish_keywords):
+            step(workspace)
+
+    with serving(site) as server:
+        holder = server.browser(None, by_oidc=False)
+        assert "Still being prepared: Items" in Seen(holder, "/?q=item").text
+        site.index()
+        assert "Still being prepared" not in Seen(holder, "/?q=item").text
+
+
+NAMES = ["q", "sort", "hits", "page", "after", "typed", "is.kind", "from.price", "to.date", "ID"]
+VALUES = ["de", "-price", "0", "²", "1e999", "9" * 200, "1.250", "0000", "9999-12-31", "\0", "%s"]
+
+
+@settings(max_examples=40)
+@given(
+    st.sampled_from(["/", "/", "/download", "/records/items"]),
+    st.lists(st.tuples(st.sampled_from(NAMES), st.sampled_from(VALUES)), max_size=3),
+)
+def test_no_address_makes_a_page_fail(server, path, parameters):
+    asked = parameters if "records" in path else [("dataset", "items"), *parameters]
+
+    assert server.browser("ANNA").get(path, params=asked).status_code < 500

@@ -11,12 +11,7 @@ def error_page(request: Request, problem: Problem) -> Response:
     language = language_of(request)
     _ = language.gettext
     title, advice = _words(problem, language)
-    link: tuple[str, str] | None = _("Go to search"), "/"
-    if problem.status == 401:
-        sign_in = problem.headers.get("Location")
-        link = (_("Sign in"), sign_in) if sign_in else None
-    elif problem.code == "wrong_host":
-        link = None
+    link = None if problem.code == "wrong_host" else (_("Go to search"), "/")
     return render_message(request, problem.status, title, advice, link)
 
 

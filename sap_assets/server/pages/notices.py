@@ -1,6 +1,6 @@
 """Say which datasets an answer leaves out, in words for someone who cannot mend the cause."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from sap_assets.errors import Forbidden, SapAssetsError, SyncDue
@@ -8,8 +8,9 @@ from sap_assets.server.pages.columns import readable
 
 
 class LeftOut(NamedTuple):
-    """For each cause, the datasets' names as one text."""
+    """The datasets that were left out, and for each cause their names as one text."""
 
+    names: Collection[str]
     not_permitted: str
     not_ready: str
     failing: str
@@ -20,4 +21,4 @@ def left_out(errors: Mapping[str, SapAssetsError]) -> LeftOut:
     for name, error in errors.items():
         cause = 0 if isinstance(error, Forbidden) else 1 if isinstance(error, SyncDue) else 2
         names[cause].append(readable(name))
-    return LeftOut(*map(", ".join, names))
+    return LeftOut(errors.keys(), *map(", ".join, names))
