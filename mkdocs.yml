@@ -39,13 +39,19 @@ nav:
   - Use:
       - Search: search.md
       - Exact answers: asking.md
+      - The search page: search-page.md
+      - Assistants: assistants.md
+      - The HTTP API: http-api.md
       - Agent and approvals: rap.md
+      - The approval inbox: approvals.md
   - Protect:
       - Access: access.md
       - Scope drill and access log: scope-drill.md
       - Data protection: data-protection.md
   - Operate:
       - Operations: operations.md
+      - The server: serve.md
+      - Deploying the server: deploy.md
       - Backup and restore: backup.md
       - Scaling out: scaling.md
       - Performance: performance.md
@@ -53,6 +59,7 @@ nav:
       - Settings: reference/settings.md
       - Commands: reference/commands.md
       - Python API: reference/python.md
+      - HTTP API and MCP tools: reference/http-api.md
   - Project:
       - Examples: repository/examples/README.md
       - Changelog: repository/CHANGELOG.md

@@ -25,7 +25,7 @@ _GUIDES = {
     "state": "[Backup and restore](../backup.md)",
     "alerts": "[Alerts](../operations.md#alerts)",
     "scale": "[Scaling out](../scaling.md)",
-    "rap": "[Approvals](../rap.md)",
+    "rap": "[Agent and approvals](../rap.md), [The approval inbox](../approvals.md)",
     "access": "[Access](../access.md), [Scope drill](../scope-drill.md)",
     "serve": "[The server](../serve.md)",
 }
