@@ -71,7 +71,7 @@ def _usage(parameter: Any) -> str:
 
 def _help(parameter: Any) -> str:
     text = _marked_up(parameter.help or UNDESCRIBED)
-    if parameter.multiple and "Repeat" not in text:
+    if parameter.multiple and not re.search("Repeat|only one", text):
         text += " Repeatable."
     return f"{text} Default: `{parameter.default}`." if parameter.default else text
 

@@ -99,7 +99,7 @@ def count(
         typer.Option(
             "--sum",
             metavar="KEY",
-            help="Add up this metadata key, apart for each currency or unit.",
+            help="Add up only one metadata key, for each currency or unit.",
         ),
     ] = None,
     user: AsUser = None,

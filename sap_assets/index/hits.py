@@ -42,7 +42,7 @@ class Hit:
     citation: Citation
     """Which record in SAP this is."""
     missing_words: list[str] = field(default_factory=list)
-    """The query's words that the record lacks in any form, in lower case. Filler words are not
+    """The query's words that the record has in no form, in lower case. Filler words are not
     listed.
     """
     url: str | None = None
