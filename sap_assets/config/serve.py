@@ -37,7 +37,7 @@ class OidcSettings(Table):
     required_scopes: tuple[_Scope, ...] = ()
     """The scopes that every bearer token must have."""
     advertised_scopes: tuple[_Scope, ...] | None = None
-    """The scopes that MCP clients are told to ask for. By default, `required_scopes`."""
+    """What MCP clients are told to ask for. By default, `required_scopes` or `login_scopes`."""
     ca_file: LocalPath | None = None
     """A PEM file of further authorities to trust for the provider's certificate."""
     allow_http: bool = False

@@ -93,6 +93,7 @@ def test_a_users_token_cannot_act_as_another(shared):
 
 def test_a_client_is_told_where_to_sign_in_and_which_scopes_to_ask_for(own):
     server, provider = own
+    assert 'scope="openid profile"' in server.nobody().post("/mcp").headers["www-authenticate"]
     scopes = 'required_scopes = ["search"]\nadvertised_scopes = ["api://x/search"]\n'
     server.site.replace("user_claim", f"{scopes}user_claim")
     challenge = server.nobody().post("/mcp").headers["www-authenticate"]

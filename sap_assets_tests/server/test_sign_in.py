@@ -125,6 +125,12 @@ def test_a_mistake_in_a_client_stops_the_start(own_site, monkeypatch, old, new, 
         pass
 
 
+def test_a_project_that_only_has_approvals_needs_no_grants(site):
+    write_keys(site.write(BACKEND))
+    with serving(site) as server:
+        assert server.program().get("/openapi.json").status_code == 200
+
+
 def test_a_form_needs_its_own_sessions_token_and_signing_out_ends_the_session(server):
     anna, other = server.browser("ANNA"), server.browser("ANNA")
     cookies = dict(anna.cookies)

@@ -50,7 +50,7 @@ class Methods:
 def _broken_references(project: Project) -> Iterator[str]:
     clients = project.serve.clients
     for_users = [f"clients.{name}" for name, c in clients.items() if c.user or c.acts_for_users]
-    if not project.access:
+    if project.datasets and not project.access:
         for table in ["oidc"] if project.serve.oidc else for_users:
             yield (
                 f"[serve.{table}] signs in users, and {project.path.name} has no [access] table "

@@ -32,7 +32,10 @@ def way_back(request: Request) -> str:
 
 
 def advertised_scopes(oidc: OidcSettings) -> tuple[str, ...]:
-    return oidc.required_scopes if oidc.advertised_scopes is None else oidc.advertised_scopes
+    """A provider may refuse a client that asks for no scope at all."""
+    if oidc.advertised_scopes is None:
+        return oidc.required_scopes or oidc.login_scopes
+    return oidc.advertised_scopes
 
 
 def with_challenge(problem: Problem, request: Request, methods: Methods, url: str) -> Problem:
