@@ -1,6 +1,7 @@
 """Print a prompt that answers a question from only the orders that one user may see.
 
-In a folder made by `sap-assets init --demo`, with `scope = true` on the region, after a sync:
+In a folder made by `sap-assets init --demo`, give the orders' region `scope = true`, remove their
+`open_to_all_users`, and sync. Then:
 
     python answer_question.py emea_clerk "Who ordered notebooks?"
 

@@ -77,6 +77,7 @@ def test_the_hana_example_reads_one_clients_live_materials(example, tmp_path, mo
 def test_the_question_script_shows_each_user_their_own_orders_only(site):
     site.cli("init", "--demo")
     site.replace('key = "region" }', 'key = "region", scope = true }')
+    site.replace('"CHANGED_AT"\nopen_to_all_users = true', '"CHANGED_AT"')
     site.replace("""ORDERS"'""", """ORDERS" WHERE "ORDER_ID" < ?'\nparameters = ["500000040"]""")
     site.sync("orders")
     regions = {

@@ -22,7 +22,14 @@ from sap_assets.errors import BadRequest, ConfigError
 _UNRELATED_TABLES = ("alerts", "chunking", "rap", "scale")
 _UNRELATED_DATASET_SETTINGS = {
     *("cases", "collection", "cron", "max_delete_share", "min_hit_rate", "page_size"),
-    *("poll_seconds", "preview", "reconcile_every", "stale_after", "watermark_overlap"),
+    *(
+        "description",
+        "poll_seconds",
+        "preview",
+        "reconcile_every",
+        "stale_after",
+        "watermark_overlap",
+    ),
 }
 
 
