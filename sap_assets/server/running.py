@@ -40,7 +40,8 @@ def serve(config: Path, host: str, port: int, announce: Callable[[str], None]) -
             address = f"http://{name}:{listener.getsockname()[1]}"
             app = create_app(searcher, address)
             log_to_standard_error()
-            _warm_up(searcher)
+            if searcher.project.datasets:
+                _warm_up(searcher)
             if not is_loopback(host) and not settings.url:
                 _log.warning("Keys travel unencrypted. Put a proxy with TLS in front.")
             announce(_greeting(app, address))

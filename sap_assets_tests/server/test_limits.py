@@ -60,6 +60,14 @@ def test_headers_without_end_are_refused(server):
         assert connection.recv(12) in (b"HTTP/1.1 400", b"HTTP/1.1 431")
 
 
+def test_a_body_that_never_comes_is_not_awaited_on_a_public_path(server):
+    address = "127.0.0.1", server.nobody().base_url.port
+    head = b"GET /auth/signed-out HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n"
+    with socket.create_connection(address, timeout=60) as connection:
+        connection.sendall(head)
+        assert connection.recv(12) == b"HTTP/1.1 200"
+
+
 def test_a_caller_over_the_rate_is_told_to_wait_and_others_are_not(own_site):
     with serving(with_table(own_site, "[serve.limits]\nrequests_per_minute = 2")) as server:
         answers = [server.program(user).get("/api/datasets") for user in ("ANNA", "MAX", "ANNA")]

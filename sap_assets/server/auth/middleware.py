@@ -38,7 +38,8 @@ class RequireSignIn:
             caller = scope["caller"] = found
         limits = methods.project.serve.limits
         with self._limiter.admit(caller.name if caller else _ANONYMOUS, limits):
-            body = await read_body(request, limits.max_body_bytes)
+            # No public path takes a body, and waiting for one would hold up other sign-ins.
+            body = await read_body(request, limits.max_body_bytes) if caller else b""
             if caller and caller.is_browser:
                 _require_own_form(request, body, caller)
             return await self._app(scope, replaying(body, receive), send)
