@@ -102,6 +102,7 @@ def test_nginx_passes_the_api_mcp_and_pages_over_tls_and_logs_no_secret(
     assert plain.headers["location"] == "https://search.example.com/?q=canary"
     logs = "".join(file.read_text(encoding="utf-8") for file in tmp_path.glob("*.log"))
     assert 'POST "/api/search" 200' in logs
+    assert "POST /mcp 200" in logs
     assert 'GET "/auth/callback" 502' in logs
     assert not [word for word in ("canary", "Water", KEYS["backend"]) if word in logs]
 

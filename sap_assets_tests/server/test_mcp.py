@@ -92,13 +92,14 @@ def test_a_client_is_kept_to_its_datasets(server):
 
 def test_a_result_cites_saps_link_or_else_our_page_and_can_be_fetched(server, anna):
     [item] = answer(anna, "search", query="water pump siemens", limit=1, dataset="items")["results"]
-    [supplier] = answer(anna, "search", query="Acme", limit=1, dataset=None)["results"]
+    [supplier] = answer(anna, "search", query="Acme", limit=1, dataset="", where=None)["results"]
 
     assert (item["url"], item["missing_words"]) == (
         "https://sap.example.com/items/00001",
         ["siemens"],
     )
     assert supplier["url"] == f"{server.url}/records/suppliers?ID=S1"
+    assert "Acme" in server.browser("ANNA").get(supplier["url"]).text
     assert "Moves cold water" in answer(anna, "fetch", id=item["id"])["text"]
     assert answer(anna, "fetch", id=supplier["url"])["title"] == "Acme"
 
@@ -123,13 +124,21 @@ def test_groups_can_be_ranked_by_their_exact_sum_and_say_when_they_are_cut(anna)
 
 @pytest.mark.parametrize(
     ("tool", "arguments"),
-    [("search", {"query": "pump"}), ("count", {"dataset": "items"}), ("datasets", {})],
+    [("search", {"query": "pump"}), ("datasets", {})],
 )
 def test_an_empty_answer_for_want_of_access_says_so(server, tool, arguments):
     empty = answer(server.program("STRANGER"), tool, **arguments)
 
     assert "not known" in empty["skipped"]["items"]
     assert any("do not conclude" in note for note in empty["notes"])
+
+
+@pytest.mark.parametrize("tool", ["list", "count"])
+def test_want_of_access_is_never_given_as_a_total_of_zero(server, tool):
+    text = failure(server.program("STRANGER"), tool, dataset="items")
+
+    assert "not known" in text
+    assert "Tell the user" in text
 
 
 @pytest.mark.parametrize(
@@ -179,6 +188,7 @@ def test_a_search_says_when_meaning_is_still_being_indexed(site, sap, monkeypatc
 def test_saps_text_stays_inside_its_string_and_any_key_can_be_fetched(awkward):
     [listed] = answer(awkward, "list", dataset="items", where={"name": "Odd"})["records"]
 
+    assert awkward.get(listed["url"]).status_code == 200
     [part] = call(awkward, "fetch", id=listed["id"])["content"]
 
     assert not set(part["text"]) & set("<>\n\u2028\u202e")

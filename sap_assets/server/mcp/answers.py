@@ -13,7 +13,9 @@ _NOTICE = (
 class Answer(BaseModel):
     notice: str = _NOTICE
     notes: list[str] = Field(description="What is cut or uncertain, and what to do about it.")
-    skipped: dict[str, str] = Field(description="Datasets that gave no answer, with the reason.")
+    skipped: dict[str, str] = Field(
+        default_factory=dict, description="Datasets that gave no answer, with the reason."
+    )
 
     def to_text(self) -> str:
         """One line of JSON, in which no value can end its string or pose as a tag."""
@@ -78,8 +80,8 @@ class Key(BaseModel):
     type: str
     unit: str | None = Field(description="The key that holds this number's currency or unit.")
     refers_to: str | None = Field(description="The dataset whose records this key's values name.")
-    common_values: list[str]
-    more_values: bool = Field(description="Whether there are other values than the common ones.")
+    common_values: list[str] | None = Field(description="For the text keys of a named dataset.")
+    more_values: bool | None = Field(description="True if there are others than the common ones.")
 
 
 class Dataset(BaseModel):

@@ -151,9 +151,9 @@ def _call(tool: Tool, caller: Caller, url: str, given: dict[str, Any]) -> types.
 
 
 def _validate(tool: Tool, given: dict[str, Any]) -> arguments.Arguments:
-    """Null counts as left out, since some models fill in every argument."""
+    """Null and empty text count as left out, since some models fill in every argument."""
     try:
-        return tool.takes.model_validate({k: v for k, v in given.items() if v is not None})
+        return tool.takes.model_validate({k: v for k, v in given.items() if v not in (None, "")})
     except ValidationError as error:
         faults = [f"{fault['loc'][0]}: {fault['msg']}." for fault in error.errors()[:5]]
         known = ", ".join(tool.takes.model_fields)

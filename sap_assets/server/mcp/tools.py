@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import TypeVar
 from urllib.parse import urlencode
 
-from sap_assets.errors import BadRequest
+from sap_assets.errors import BadRequest, Forbidden
 from sap_assets.index.catalog import DatasetInfo
 from sap_assets.index.results import Group, Hits, RecordDetails
 from sap_assets.server.caller import Caller
@@ -119,9 +119,10 @@ def list_records(caller: Caller, url: str, asked: arguments.ListArguments) -> an
         page = caller.list(
             asked.dataset, where=asked.where, order_by=asked.order_by, limit=size, after=asked.after
         )
+        _require_access(page.skipped)
         shown = (summary(record, url, characters=300, values=5) for record in page.records)
         records = [answers.Summary(**fields) for fields in shown]
-        notes = [*_total_notes(page.total, page.skipped)]
+        notes = [*_total_notes(page.total)]
         if page.next:
             notes.append(
                 f"This page has {len(records)} of {page.total} records. Pass `next` as `after` "
@@ -129,9 +130,7 @@ def list_records(caller: Caller, url: str, asked: arguments.ListArguments) -> an
             )
         if any(record.cut for record in records):
             notes.append(_CUT)
-        return answers.ListAnswer(
-            notes=notes, skipped={**page.skipped}, total=page.total, records=records, next=page.next
-        )
+        return answers.ListAnswer(notes=notes, total=page.total, records=records, next=page.next)
 
     return _that_fits(answer, asked.limit)
 
@@ -140,10 +139,11 @@ def count(caller: Caller, url: str, asked: arguments.CountArguments) -> answers.
     if asked.order_by and not asked.sum:
         raise BadRequest("order_by sorts by the sum, so name a number in `sum` too.")
     counts = caller.count(asked.dataset, where=asked.where, by=asked.by, sum=asked.sum)
+    _require_access(counts.skipped)
     groups = _by_sum(counts.groups, asked.order_by) if asked.order_by else counts.groups
 
     def answer(size: int) -> answers.CountAnswer:
-        notes = [*_total_notes(counts.total, counts.skipped)]
+        notes = [*_total_notes(counts.total)]
         if len(groups) > size:
             notes.append(
                 f"Only the first {size} of {len(groups)} groups are shown, so they do not add up "
@@ -151,7 +151,6 @@ def count(caller: Caller, url: str, asked: arguments.CountArguments) -> answers.
             )
         return answers.CountAnswer(
             notes=notes,
-            skipped={**counts.skipped},
             total=counts.total,
             total_groups=len(groups),
             groups=[_group(group) for group in groups[:size]],
@@ -205,8 +204,8 @@ def _dataset(info: DatasetInfo, url: str, values: int, *, has_keys: bool) -> ans
             type=key.type,
             unit=key.unit,
             refers_to=key.refers_to,
-            common_values=[shorten(common.value) for common in key.common_values[:values]],
-            more_values=key.more_values or len(key.common_values) > values,
+            common_values=[shorten(common.value) for common in key.common_values[:values]] or None,
+            more_values=key.more_values or len(key.common_values) > values or None,
         )
         for key in info.metadata
     ]
@@ -224,9 +223,14 @@ def _dataset_url(url: str, dataset: str) -> str:
     return f"{url}/?{urlencode({'dataset': dataset})}"
 
 
-def _total_notes(total: int, skipped: Mapping[str, str]) -> Iterator[str]:
-    yield from _skip_notes(skipped)
-    if not total and not skipped:
+def _require_access(skipped: Mapping[str, str]) -> None:
+    """Raise where the user gets nothing of a dataset, since a model would report the total of 0."""
+    for name, reason in skipped.items():
+        raise Forbidden(f"This user gets nothing of {name}. {reason}")
+
+
+def _total_notes(total: int) -> Iterator[str]:
+    if not total:
         yield (
             "No record that this user may see matches. Before you say so, check the spelling of "
             "the values with `datasets`, or find it with `search`."
