@@ -17,9 +17,7 @@ INSPECTOR_VERSION = "2.19.0"
 
 @pytest.fixture
 def signed_in(program, own_site):
-    with serving_with_provider(
-        program, own_site, 'advertised_scopes = ["openid", "profile"]'
-    ) as running:
+    with serving_with_provider(program, own_site) as running:
         yield running
 
 
