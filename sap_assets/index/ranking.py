@@ -21,7 +21,7 @@ _BM25_WEIGHT = 0.04
 # When candidates are chosen, all of a query's letters weigh as much as this many rare words.
 _LETTERS_WEIGHT = 5
 # A search embeds at most this many texts of a dataset whose points lack their vector.
-_MOST_EMBEDDED = 30
+_MOST_EMBEDDED = 20
 
 # Makes the vectors that these points of a target lack, by point ID.
 EmbedPoints = Callable[[Target, Sequence[str]], dict[str, DenseVector]]

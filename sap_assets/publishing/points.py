@@ -1,10 +1,11 @@
 """Bring one Qdrant collection in line with the chunks.
 
-A point may be written before its vector exists. It then stays recorded as pending, so it is written
-again, whole, once the vector is there. A write replaces all of a point, its old vector included.
+A point may be written before its vector exists. It then stays recorded as pending until it has the
+vector too. A write replaces all of a point, its old vector included.
 """
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -81,17 +82,21 @@ class PointWriter:
         """Write every chunk whose text the collection lacks, with its vector if there is one."""
         generation = self.generation
         for rows, end in self._batches(_changed_chunks(generation), generation.searchable_to):
-            generation.lacks_vectors |= any(not r.deleted and r.vector is None for r in rows)
+            if not generation.lacks_vectors and any(not r.deleted and not r.vector for r in rows):
+                generation.lacks_vectors = generation.words_intact = True
             self._write(rows)
             generation.words_done = end
             self._record(rows)
 
     def add_vectors(self, *, after: int, until: int) -> None:
-        """Write again the chunks between two sequences that have got their vector."""
-        query = _changed_chunks(self.generation).where(vectors.c.vector.is_not(None))
-        start = max(after, self.generation.done)
-        for rows, end in self._batches(query, start, is_metered=False):
-            self._write(rows)
+        """Complete the points of the chunks between two sequences that have got their vector."""
+        generation = self.generation
+        query = _changed_chunks(generation).where(vectors.c.vector.is_not(None))
+        for rows, end in self._batches(query, max(after, generation.done), is_metered=False):
+            if rows and generation.words_intact and rows[-1].sequence <= generation.words_done:
+                self._write_vectors(rows)
+            else:
+                self._write(rows)
             self._record(rows)
             if end >= until:
                 break
@@ -104,16 +109,30 @@ class PointWriter:
         return follow(state, chunks, name, query, after=after, size=_BATCH, meter=meter)
 
     def _write(self, rows: _Rows) -> None:
-        """Mark the rows' points as pending, then write them."""
-        if not rows:
-            return
+        """Replace or delete the rows' points."""
+        upserts = [point_of(r.content, r.vector, self.generation) for r in rows if not r.deleted]
+        deletes = [chunk_id(r.document_id, r.ordinal) for r in rows if r.deleted]
+        if rows:
+            with self._marked(rows):
+                self.collection.write(upserts, deletes)
+
+    def _write_vectors(self, rows: _Rows) -> None:
+        """Add vectors to points that hold these rows' text, at a third of the cost of a write."""
+        ids = (chunk_id(row.document_id, row.ordinal) for row in rows)
+        dense = (np.frombuffer(row.vector, VECTOR_TYPE) for row in rows)
+        with self._marked(rows):
+            self.collection.add_vectors(dict(zip(ids, dense, strict=True)))
+
+    @contextmanager
+    def _marked(self, rows: _Rows) -> Iterator[None]:
+        """Record that the block is about to change these points, and that a crash may lose them."""
+        generation = self.generation
+        was_intact, generation.words_intact = generation.words_intact, False
         with self.workspace.state.write() as db:
-            _mark_pending(db, self.generation, rows)
+            _mark_pending(db, generation, rows)
             self.progress.save(db, self.workspace.name)
-        self.collection.write(
-            [point_of(row.content, row.vector, self.generation) for row in rows if not row.deleted],
-            [chunk_id(row.document_id, row.ordinal) for row in rows if row.deleted],
-        )
+        yield
+        generation.words_intact = was_intact
 
     def _record(self, rows: _Rows) -> None:
         """Record what was written, together with the progress."""

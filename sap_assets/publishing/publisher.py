@@ -3,9 +3,10 @@
 import secrets
 import time
 
-from sap_assets.errors import SapAssetsError, SyncDue
+from sap_assets.errors import SyncDue
 from sap_assets.publishing.audit import audit
 from sap_assets.publishing.points import PointWriter
+from sap_assets.publishing.unused import remove_unused
 from sap_assets.state.progress import (
     Chunking,
     Embedding,
@@ -94,7 +95,7 @@ class Publisher:
                 self._switch_to(new)
         progress.epoch, progress.has_views = self._epoch, self._chunking.has_views
         self._save()
-        self._remove_unused()
+        self._outcome.notices += remove_unused(self._workspace, self._progress)
         return self._outcome
 
     def erase(self) -> list[str]:
@@ -237,43 +238,13 @@ class Publisher:
 
     def _clean_up(self) -> None:
         """Remove what is no longer needed from the store, then from the state database's files."""
-        self._remove_unused()
+        self._outcome.notices += remove_unused(self._workspace, self._progress)
         if self._progress.scrub_pending:
             self._state.scrub()
             # Embedding deletes the vectors of erased text, and may not have run yet.
             is_early = self._embedding.epoch < self._erasing_epoch <= self._epoch
             self._progress.scrub_pending = self._progress.rebuild_pending or is_early
             self._save()
-
-    def _remove_unused(self) -> None:
-        """Set the alias and remove old collections, on every run, in case the last one crashed."""
-        progress = self._progress
-        if live := progress.live:
-            in_use = {live.name, progress.building and progress.building.name}
-            with self._open_store(live) as store:
-                store.publish(live.name, live.alias)
-                for name in set(store.generations(live.alias)) - in_use:
-                    store.remove(name)
-        while progress.retired:
-            self._remove(progress.retired.pop())
-
-    def _remove(self, generation: Generation) -> None:
-        """Delete a retired collection. A former server that fails only causes a notice."""
-        try:
-            with self._open_store(generation) as store:
-                store.remove(generation.name)
-        except SapAssetsError:
-            if generation.is_embedded or generation.store == configured_store(
-                self._workspace.project
-            ):
-                raise
-            self._outcome.notices.append(
-                f"The former server {generation.location} did not remove {generation.name}. "
-                "Delete that collection there yourself."
-            )
-        with self._state.write() as db:
-            db.execute(points.delete().where(points.c.collection == generation.name))
-            self._progress.save(db, self._name)
 
     def _summary(self) -> Outcome:
         if live := self._progress.live:

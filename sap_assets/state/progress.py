@@ -183,6 +183,8 @@ class Generation(_Stored):
     words_done: int = 0
     # Some points were written before their vector, and may still be without it.
     lacks_vectors: bool = False
+    # No write has been cut short since, so each of those points needs its vector and nothing else.
+    words_intact: bool = False
 
     @model_validator(mode="before")
     @classmethod

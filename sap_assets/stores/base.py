@@ -73,6 +73,10 @@ class Collection(_Closing):
         """Delete points, then insert or replace others. Both are on disk when this returns."""
 
     @abstractmethod
+    def add_vectors(self, vectors: Mapping[str, DenseVector]) -> None:
+        """Give existing points their embedding, by ID. It is on disk when this returns."""
+
+    @abstractmethod
     def optimize(self) -> None:
         """Build the HNSW index where it pays. Call it after a sync; it is otherwise quick."""
 

@@ -1,7 +1,7 @@
 """The embedded store: one Qdrant Edge shard per generation, in index/<generation>/<owner>/."""
 
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ import numpy as np
 import qdrant_edge as edge
 
 from sap_assets.errors import SapAssetsError, TransientError
+from sap_assets.state.queries import in_batches
 from sap_assets.stores import base as store
 from sap_assets.stores import edge_layout
 from sap_assets.stores.base import (
@@ -114,15 +115,26 @@ class EdgeCollection(store.Collection):
         self._kept_open.close()
 
     def write(self, upserts: Sequence[Point], deletes: Sequence[str]) -> None:
-        with self._shard() as shard:
-            _require_space(self._folder)
+        with self._writing(len(upserts)) as shard:
             if deletes:
                 shard.update(edge.UpdateOperation.delete_points(list(deletes)))
-            for start in range(0, len(upserts), _POINTS_PER_UPDATE):
-                points = map(_edge_point, upserts[start : start + _POINTS_PER_UPDATE])
-                shard.update(edge.UpdateOperation.upsert_points(list(points)))
+            for points in in_batches(upserts, _POINTS_PER_UPDATE):
+                shard.update(edge.UpdateOperation.upsert_points(list(map(_edge_point, points))))
+
+    def add_vectors(self, vectors: Mapping[str, DenseVector]) -> None:
+        with self._writing(len(vectors)) as shard:
+            for ids in in_batches(list(vectors), _POINTS_PER_UPDATE):
+                batch = [edge.PointVectors(i, {DENSE: vectors[i].tolist()}) for i in ids]
+                shard.update(edge.UpdateOperation.update_vectors(batch))
+
+    @contextmanager
+    def _writing(self, points: int) -> Iterator[edge.EdgeShard]:
+        """Yield the shard for a write of this many points. Then flush it, and seal it if due."""
+        with self._shard() as shard:
+            _require_space(self._folder)
+            yield shard
             shard.flush()
-            self._unsealed += len(upserts)
+            self._unsealed += points
         if self._unsealed >= edge_layout.SEGMENT_POINTS:
             self.optimize()
 

@@ -22,7 +22,12 @@ from sap_assets.stores.base import (
 from sap_assets.stores.filter_qdrant import number_paths, payload_path, to_qdrant
 from sap_assets.stores.filters import Condition
 from sap_assets.stores.server_connection import Connection, NotFound
-from sap_assets.stores.server_requests import id_batches, point_batches, query_request
+from sap_assets.stores.server_requests import (
+    id_batches,
+    point_batches,
+    query_request,
+    vector_batches,
+)
 
 _STAMP = "sap_assets_owner"
 # Scanning is exact, and takes a few milliseconds up to 50,000 vectors of 384 dimensions, or up to
@@ -155,6 +160,10 @@ class ServerCollection(store.Collection):
             self._update(self._client.delete, models.PointIdsList(points=ids))
         for points in point_batches(upserts):
             self._update(self._client.upsert, points)
+
+    def add_vectors(self, vectors: Mapping[str, DenseVector]) -> None:
+        for batch in vector_batches(vectors):
+            self._update(self._client.update_vectors, batch)
 
     def optimize(self) -> None:
         """A server does this by itself, in the background."""

@@ -1,6 +1,6 @@
 """Points and queries as a Qdrant server takes them, in requests that it accepts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -39,6 +39,14 @@ def point_batches(points: Sequence[Point]) -> Iterator[list[models.PointStruct]]
             batch, size = [], 0
     if batch:
         yield batch
+
+
+def vector_batches(vectors: Mapping[str, DenseVector]) -> Iterator[list[models.PointVectors]]:
+    """Convert embeddings by point ID, in batches that stay under the same limit."""
+    dimensions = max(map(len, vectors.values()), default=1)
+    size = _BYTES_PER_REQUEST // (dimensions * _JSON_BYTES_PER_NUMBER)
+    for ids in in_batches(list(vectors), size):
+        yield [models.PointVectors(id=i, vector={DENSE: vectors[i].tolist()}) for i in ids]
 
 
 def query_request(query: DenseVector | TermWeights, **options: Any) -> models.QueryRequest:

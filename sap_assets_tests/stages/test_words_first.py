@@ -19,6 +19,7 @@ from sap_assets.stages.embeddings import embed_chunks, embed_part
 from sap_assets.stages.keywords import publish_keywords
 from sap_assets.state.progress import Publishing
 from sap_assets.state.workspace import Workspace
+from sap_assets.stores import edge_layout
 from sap_assets.stores.edge import EdgeCollection
 from sap_assets_tests.support.crashes import (
     crash_after_embedding,
@@ -28,6 +29,7 @@ from sap_assets_tests.support.crashes import (
 from sap_assets_tests.support.dagster import deployment
 from sap_assets_tests.support.project import ITEM_RECIPE, Site
 from sap_assets_tests.support.qdrant import memory_qdrant
+from sap_assets_tests.support.standin import items
 
 NAMES = {
     "00001": "Bicycle",
@@ -327,7 +329,7 @@ def test_a_crash_at_a_write_of_words_or_vectors_loses_nothing(sap, site, step, a
     site.with_items(sap).read()
     run(site, *UP_TO_WORDS[: 2 if step is publish_keywords else 3])
 
-    with crash_at_upsert(after=after):
+    with crash_at_upsert(after=after, method="add_vectors" if step is embed_chunks else "write"):
         run(site, step)
 
     if step is publish_keywords:
@@ -337,3 +339,40 @@ def test_a_crash_at_a_write_of_words_or_vectors_loses_nothing(sap, site, step, a
         assert len(titles(site)) == 5
     assert site.sync()["repaired"] == 0
     assert_whole(site, sap)
+
+
+def test_a_point_that_a_crash_lost_on_getting_its_vector_is_written_whole(sap, site, monkeypatch):
+    publish_words(site.with_items(sap))
+
+    def lose_them(collection, vectors):
+        collection.write([], list(vectors))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(EdgeCollection, "add_vectors", lose_them)
+        with crash_at_upsert(after=True, method="add_vectors"):
+            run(site, embed_chunks)
+    assert len(titles(site)) == 3
+
+    run(site, embed_chunks)
+
+    assert len(with_vector(site)) == 4
+    assert site.sync()["repaired"] == 0
+    assert_whole(site, sap)
+
+
+def test_points_that_were_sealed_without_vectors_leave_nothing_on_disk(sap, tmp_path, monkeypatch):
+    monkeypatch.setattr(edge_layout, "SEGMENT_POINTS", 100)
+    monkeypatch.setattr(edge_layout, "LEAST_SEALED_POINTS", 4)
+    monkeypatch.setattr(points, "_BATCH", 100)
+    monkeypatch.setattr(embeddings, "_BATCH", 100)
+    sap.load("Items", list(items(300))[5:])
+
+    def segments_after(least_waiting):
+        monkeypatch.setattr(keywords, "LEAST_WAITING", least_waiting)
+        site = Site(tmp_path / str(least_waiting)).with_items(sap)
+        site.sync()
+        assert len(site.payloads()) == 300
+        files = (path for path in site.data_dir.glob("index/*/*/segments/**/*") if path.is_file())
+        return sum(path.stat().st_size for path in files)
+
+    assert segments_after(3) <= 1.1 * segments_after(1000)

@@ -36,16 +36,16 @@ def crash_at_commit(number, *, after):
 
 
 @contextmanager
-def crash_at_upsert(*, after):
-    """Just before or just after the first write to Qdrant."""
-    write = EdgeCollection.write
+def crash_at_upsert(*, after, method="write"):
+    """Just before or just after the first write to Qdrant, or the first `add_vectors`."""
+    write = getattr(EdgeCollection, method)
 
-    def dying(collection, upserts, deletes):
+    def dying(*arguments):
         if after:
-            write(collection, upserts, deletes)
+            write(*arguments)
         raise Crash
 
-    with mock.patch.object(EdgeCollection, "write", dying), suppress(Crash):
+    with mock.patch.object(EdgeCollection, method, dying), suppress(Crash):
         yield
 
 
