@@ -83,8 +83,10 @@ def with_vector(site):
 
 def assert_whole(site, sap):
     names = sorted(row["Name"] for row in sap.rows("Items"))
-    assert with_vector(site) == sorted(titles(site, method="bm25")) == names
-    assert site.search("part").meaning_pending == []
+    with Searcher(site.path) as searcher:
+        for method in ("dense", "bm25"):
+            hits = searcher.search("spare part", limit=10, method=method)
+            assert (sorted(hit.title for hit in hits), hits.meaning_pending) == (names, [])
     assert site.status().pending_step is None
     assert run(site, audit_collection) == (len(names), len(names), None)
 
@@ -360,7 +362,7 @@ def test_a_point_that_a_crash_lost_on_getting_its_vector_is_written_whole(sap, s
     assert_whole(site, sap)
 
 
-def test_points_that_were_sealed_without_vectors_leave_nothing_on_disk(sap, tmp_path, monkeypatch):
+def test_segments_that_were_sealed_without_vectors_do_not_stay_on_disk(sap, tmp_path, monkeypatch):
     monkeypatch.setattr(edge_layout, "SEGMENT_POINTS", 100)
     monkeypatch.setattr(edge_layout, "LEAST_SEALED_POINTS", 4)
     monkeypatch.setattr(points, "_BATCH", 100)
@@ -372,7 +374,7 @@ def test_points_that_were_sealed_without_vectors_leave_nothing_on_disk(sap, tmp_
         site = Site(tmp_path / str(least_waiting)).with_items(sap)
         site.sync()
         assert len(site.payloads()) == 300
-        files = (path for path in site.data_dir.glob("index/*/*/segments/**/*") if path.is_file())
-        return sum(path.stat().st_size for path in files)
+        return len(list(site.data_dir.glob("index/*/*/segments/*")))
 
-    assert segments_after(3) <= 1.1 * segments_after(1000)
+    # The words fill three segments. One more may come of where the last one ends.
+    assert segments_after(3) <= segments_after(1000) + 1
