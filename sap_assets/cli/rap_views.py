@@ -61,7 +61,9 @@ def show_run(report: "RunReport", made: Sequence[Mapping[str, Any]]) -> None:
     if report.forgotten:
         say(f"Passed over {report.forgotten}, as forgotten or naming someone who is.")
     if made:
-        say("Decide with `sap-assets rap approve --as USER`.")
+        say(
+            "Decide with `sap-assets rap approve --as USER`, or in the inbox of `sap-assets serve`."
+        )
 
 
 def show_proposals(found: Sequence[Mapping[str, Any]]) -> None:

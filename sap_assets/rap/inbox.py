@@ -28,7 +28,7 @@ from sap_assets.state.database import State
 # Each proposal in a list costs one read in SAP.
 PAGE_SIZE = 25
 _CLOSED_SHOWN = 10
-_CLOSED_TRIED = 50
+_CLOSED_SHOWN_SECONDS = 7 * 24 * 3600
 # An unchanged record proves nothing while SAP may still be working on the call.
 _SECONDS_FOR_SAP_TO_FINISH = 300
 
@@ -92,12 +92,16 @@ class Inbox:
         """List a page of the open proposals whose number is above `after`, and the last closed."""
         proposals.close_void(self._state, settings_of(self._project).expire_after)
         with audit.reading(self._state) as db:
-            stored = [proposal for proposal in proposals.load(db) if proposal.request]
+            stored = [
+                proposal
+                for proposal in proposals.load(db)
+                if proposal.request and not proposal.fault
+            ]
         waiting = (p for p in stored if p.is_open and p.number > after)
         page = list(islice(self._readable(waiting), PAGE_SIZE + 1))
-        closed = [proposal for proposal in stored if not (proposal.is_open or after)]
+        closed = [p for p in stored if not (p.is_open or after) and _age(p) < _CLOSED_SHOWN_SECONDS]
         closed.sort(key=lambda proposal: proposal.history[-1].sequence, reverse=True)
-        latest = list(islice(self._readable(closed[:_CLOSED_TRIED]), _CLOSED_SHOWN))
+        latest = list(islice(self._readable(closed), _CLOSED_SHOWN))
         return Listing(page[:PAGE_SIZE], len(page) > PAGE_SIZE, latest)
 
     def view(self, name: str) -> View:
@@ -163,13 +167,17 @@ class Inbox:
 
     def _settle(self, proposal: Proposal) -> None:
         """Learn what became of a call whose answer was lost."""
-        if not proposal.needs_settling:
+        if proposal.fault or not proposal.needs_settling:
             return
         with self._state.lock(CALL_LOCK):
             if (proposal := self._load(proposal.id)).needs_settling:
-                age = seconds_since(datetime.fromisoformat(proposal.history[-1].at).timestamp())
-                may_reopen = age > _SECONDS_FOR_SAP_TO_FINISH
+                may_reopen = _age(proposal) > _SECONDS_FOR_SAP_TO_FINISH
                 settle(self._state, self._service, proposal, may_reopen=may_reopen)
+
+
+def _age(proposal: Proposal) -> float:
+    """The seconds since something last happened to a proposal."""
+    return seconds_since(datetime.fromisoformat(proposal.history[-1].at).timestamp())
 
 
 def _not_found() -> NotFound:

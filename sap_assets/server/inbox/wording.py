@@ -45,7 +45,7 @@ def history_of(proposal: Proposal, language: Language) -> list[Step]:
     return [
         Step(datetime.fromisoformat(entry.at), text, entry.details.get(APPROVER_NOTE, ""))
         for entry in proposal.history
-        if (text := _step_text(entry, language))
+        if entry.is_intact and (text := _step_text(entry, language))
     ]
 
 

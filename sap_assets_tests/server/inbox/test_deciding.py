@@ -2,6 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from sap_assets.config import load_project
 from sap_assets.rap import inbox as inbox_rules
 from sap_assets.standin.rap import ANALYST, MANAGER
 from sap_assets_tests.rap.test_erasure import keep_out
@@ -54,7 +55,7 @@ def test_the_agents_text_and_a_note_stay_text(rap):
         "{'ReviewNote': order['CustomerName']})"
     )
     rap.propose()
-    policy = rap.config.read_text(encoding="utf-8").rpartition('policy = "')[2].strip('"\n')
+    policy = load_project(rap.config).rap.policy
     with serving_inbox(rap, policy=policy) as server:
         page = Person(server).sign_in(ANALYST).decide("P001", "no", markup)
     assert "<img src=x" not in page.text
@@ -109,6 +110,27 @@ def test_a_hidden_proposal_looks_like_a_missing_one(rap, inbox, anna, status):
 
     assert "Done in SAP" in Person(inbox).sign_in(MANAGER).decide("P002", "yes").text
     assert anna.open().text == listed
+
+
+def test_an_edited_proposal_or_trail_offers_no_decision(rap, anna):
+    anna.decide("P002", "yes")
+    shown = anna.open("P001")
+    rap.sql("UPDATE rap_proposals SET content = replace(content, 'Nordwind', 'Other')")
+    rap.sql("UPDATE rap_audit SET at = 'never' WHERE event = 'answered'")
+    assert anna.decide("P001", "yes", shown=shown).status_code == 404
+    assert "The stored proposal is not valid" in anna.open("P002").text
+    assert ("P003" in anna.open().text, len(rap.gateway.posts)) == (True, 1)
+
+
+def test_a_policy_that_fails_leaves_the_proposal_pending(rap):
+    rap.propose()
+    rap.use_policy("return 1 / 0")
+    policy = load_project(rap.config).rap.policy
+    with serving_inbox(rap, policy=policy) as server:
+        anna = Person(server).sign_in(ANALYST)
+        assert 'name="choice"' not in anna.open("P001").text
+        assert "could not be checked" in anna.decide("P001", "yes").text
+    assert (rap.states()["P001"], rap.gateway.posts) == ("pending", [])
 
 
 def test_a_proposal_for_another_system_is_not_shown(rap):
