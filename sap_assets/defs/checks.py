@@ -1,6 +1,7 @@
 """A dataset's asset checks. None blocks, so that none can hold up a deletion."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import dagster as dg
@@ -106,8 +107,8 @@ def deletions_within_limit(workspace: Workspace) -> dg.AssetCheckResult:
 
 
 def index_matches_state(workspace: Workspace) -> dg.AssetCheckResult:
-    """Counts the points in Qdrant, and compares a rolling share of them with our record."""
-    audit = audit_collection(workspace)
+    """Counts the points in Qdrant, and compares some with our record: all of them in a month."""
+    audit = audit_collection(workspace, since=workspace.run_started_at)
     advice = f"Run `sap-assets index {workspace.name}`, which rebuilds it from stored vectors."
     return dg.AssetCheckResult(
         passed=audit.fault is None,
@@ -175,7 +176,9 @@ def _build_check(check: Check, dataset: Dataset) -> dg.AssetChecksDefinition:
     )
     def run_check(context: dg.AssetCheckExecutionContext) -> dg.AssetCheckResult:
         with running(context, dataset.name, key.name) as (workspace, _):
-            result = check.evaluate(workspace)
+            run = context.instance.get_run_record_by_id(context.run.run_id)
+            started_at = (run and run.start_time) or workspace.run_started_at
+            result = check.evaluate(replace(workspace, run_started_at=started_at))
         if not result.passed:
             context.log.warning(f"{dataset.name}/{key.name} failed. {result.description}")
         return result

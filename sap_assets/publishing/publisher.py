@@ -4,7 +4,7 @@ import secrets
 import time
 
 from sap_assets.errors import SyncDue
-from sap_assets.publishing.audit import audit
+from sap_assets.publishing.audit import audit, count_points
 from sap_assets.publishing.points import PointWriter
 from sap_assets.publishing.unused import remove_unused
 from sap_assets.state.progress import (
@@ -15,8 +15,6 @@ from sap_assets.state.progress import (
     Reading,
     Rendering,
 )
-from sap_assets.state.queries import count_rows
-from sap_assets.state.tables import points
 from sap_assets.state.workspace import Outcome, Workspace
 from sap_assets.stores.base import Collection, CollectionLost, Store
 from sap_assets.stores.edge_layout import SEGMENT_POINTS
@@ -249,7 +247,7 @@ class Publisher:
     def _summary(self) -> Outcome:
         if live := self._progress.live:
             with self._state.read() as db:
-                self._outcome.total = count_rows(db, points, points.c.collection == live.name)
+                _, self._outcome.total = count_points(db, self._name, live)
             self._outcome.version = f"{live.name} {live.done}"
             self._outcome.facts |= {"collection": live.name, "model": live.model}
         return self._outcome

@@ -11,16 +11,20 @@ from sap_assets.embedding.embedder import load_embedder, model_id
 from sap_assets.erasure.job import erase_first
 from sap_assets.publishing.vector_feed import VectorFeed
 from sap_assets.state.bulk import put_rows
+from sap_assets.state.housekeeping import housekeeping_due, record_housekeeping
 from sap_assets.state.model_files import forget_other_models, record_files
 from sap_assets.state.progress import Chunking, Embedding, Publishing, part_step
 from sap_assets.state.queries import count_rows, follow
 from sap_assets.state.tables import chunks, vectors
 from sap_assets.state.tables import progress as progress_rows
+from sap_assets.state.totals import Total
 from sap_assets.state.vectors import VECTOR_TYPE, collect_vectors, has_vector
 from sap_assets.state.workspace import Outcome, Workspace
 
 # Enough for the embedder to group texts of like length, and little to lose in a crash.
 _BATCH = 512
+# Unused vectors wait for the housekeeping, until this share of the chunks has changed.
+_SHARE_WORTH_COLLECTING = 0.01
 # Dataset, model, text hash and vector.
 _Vector: TypeAlias = tuple[str, str, str, bytes]
 
@@ -37,6 +41,8 @@ def embed_chunks(workspace: Workspace) -> Outcome:
             cache = workspace.project.vector.model_cache_path
             progress.dimensions = load_embedder(model, cache).dimensions
         progress.adopt(model)
+        with state.read() as db:
+            total = _total_vectors(db, name, model, progress.done)
         for embedded, end in _embed_missing(workspace, model, progress.done):
             progress.done = end
             with state.write() as db:
@@ -47,16 +53,34 @@ def embed_chunks(workspace: Workspace) -> Outcome:
         with state.write() as db:
             outcome.counts["embedded"] += _pop_part_counts(db, name)
             outcome.counts["deleted"] = _drop_other_models(db, name, model)
-            # `head` is how far the chunks had come when unused vectors were last collected.
-            if progress.head != progress.done:
-                outcome.counts["deleted"] += collect_vectors(db, name)
-                progress.head = progress.done
+            growth = outcome.counts["embedded"]
+            if _is_time_to_collect(db, name, progress, chunking):
+                # Without a change, a nightly run need not search at all.
+                unused = collect_vectors(db, name) if progress.head != progress.done else 0
+                outcome.counts["deleted"] += unused
+                growth, progress.head = growth - unused, progress.done
+                record_housekeeping(db, name, Embedding.step)
             progress.finish(db, name, chunking)
-            outcome.total = count_rows(
-                db, vectors, vectors.c.dataset == name, vectors.c.model == model
-            )
-    outcome.version, outcome.facts["model"] = f"{model} {progress.head}", model
+            outcome.total = total.save(db, f"{model} {progress.done}", growth)
+    outcome.version, outcome.facts["model"] = f"{model} {progress.done}", model
     return outcome
+
+
+def _total_vectors(db: sa.Connection, dataset: str, model: str, done: int) -> Total:
+    mine = vectors.c.dataset == dataset, vectors.c.model == model
+    return Total(db, dataset, "vectors", f"{model} {done}", lambda c: count_rows(c, vectors, *mine))
+
+
+def _is_time_to_collect(
+    db: sa.Connection, dataset: str, progress: Embedding, chunking: Chunking
+) -> bool:
+    """Whether to search all vectors for unused ones now. `head` is `done` as of the last search."""
+    # A new epoch may come from a new mask or a removed field, whose old vectors must go at once.
+    if chunking.epoch != progress.epoch:
+        return True
+    stored = Total.of_live_rows(db, dataset, chunks, chunking.head).now(db)
+    is_much = progress.done - progress.head > _SHARE_WORTH_COLLECTING * stored
+    return is_much or housekeeping_due(db, dataset, Embedding.step)
 
 
 def is_pending(workspace: Workspace) -> bool:
@@ -114,8 +138,13 @@ def _drop_other_models(db: sa.Connection, dataset: str, model: str) -> int:
     live = Publishing.load(db, dataset).live
     kept = [model, live.model if live else model]
     forget_other_models(db, dataset, kept)
-    others = vectors.c.model.not_in(kept)
-    return db.execute(vectors.delete().where(vectors.c.dataset == dataset, others)).rowcount
+    mine, found, deleted = vectors.c.dataset == dataset, "", 0
+    # From one model to the next in the index, since NOT IN would visit every vector.
+    first = sa.select(vectors.c.model).where(mine).order_by(vectors.c.model).limit(1)
+    while found := db.scalar(first.where(vectors.c.model > found)) or "":
+        if found not in kept:
+            deleted += db.execute(vectors.delete().where(mine, vectors.c.model == found)).rowcount
+    return deleted
 
 
 def _embed_missing(

@@ -1,5 +1,6 @@
 """What every step is given, and what it reports."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -31,6 +32,8 @@ class Workspace:
     meter: Meter = unwatched
     # Tells whoever watches the step something that cannot wait for its end.
     announce: Callable[[str], None] = unwatched
+    # A check may report what a step found after this time, and need not look again.
+    run_started_at: float = math.inf
 
     @property
     def name(self) -> str:

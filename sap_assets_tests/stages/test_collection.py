@@ -73,7 +73,8 @@ def test_a_lost_collection_is_rebuilt_from_stored_vectors(sap, site, how):
 
 
 def test_audits_take_turns_until_every_point_was_compared(sap, site, monkeypatch):
-    monkeypatch.setattr(audit, "_LEAST_COMPARED", 1)
+    monkeypatch.setattr(audit, "_LEAST_COMPARED", 2)
+    monkeypatch.setattr(audit, "_LEAST_COMPARED_DAILY", 2)
     monkeypatch.setattr(audit, "_BATCH", 1)
     site.with_items(sap).sync()
     tamper(site, "text changed", position=-1)
