@@ -1,6 +1,7 @@
 """Show how a run goes: bars on a terminal, an occasional line in a pipe."""
 
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -15,6 +16,7 @@ class _Display(Terminal):
     def __init__(self, bars: progress.Progress) -> None:
         self._bars = bars
         self._tasks: dict[str, progress.TaskID] = {}
+        self._printing = threading.Lock()
 
     def move_bar(self, subject: str, done: int, total: int | None) -> None:
         if subject not in self._tasks:
@@ -26,7 +28,8 @@ class _Display(Terminal):
             self.warn(text)
 
     def warn(self, text: str) -> None:
-        warn(one_line(text))
+        with self._printing:
+            warn(one_line(text))
 
 
 @contextmanager

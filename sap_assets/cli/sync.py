@@ -1,6 +1,7 @@
 """The verbs that run a dataset's job: `sync` and `index`."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -88,24 +89,23 @@ def _run(
     stay_stoppable()
 
     from sap_assets.cli.progress import showing_progress
+    from sap_assets.defs.concurrent_runs import run_datasets
     from sap_assets.defs.incidents import alert_on_outage
     from sap_assets.defs.launching import open_launcher
     from sap_assets.defs.process import collect_garbage_less_often
 
     collect_garbage_less_often()
-    reports: dict[str, RunReport] = {}
     try:
         with open_launcher(project, command_attempt(retry_sign_in)) as launcher:
             with showing_progress():
                 if with_grants and any(dataset.settings.cases for dataset in datasets):
                     launcher.read_grants_for_cases()
-                for dataset in datasets:
-                    reports[dataset.name] = launch(launcher, dataset)
-                    if reports[dataset.name].interrupted:
-                        break
-                else:
+                # Dagster can stop the steps on workers only from the main thread.
+                overlap = reads_sap and not project.scale
+                reports = run_datasets(datasets, partial(launch, launcher), overlap=overlap)
+                if with_grants and not any(report.interrupted for report in reports.values()):
                     # Last, since the scope drill compares the synced datasets with SAP.
-                    reports |= {ACCESS: launcher.read_grants()} if with_grants else {}
+                    reports[ACCESS] = launcher.read_grants()
             undelivered, orphans = launcher.send_alerts(), launcher.orphan_notices()
     except SapAssetsError as error:
         alert_on_outage(project, error)

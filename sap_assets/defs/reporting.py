@@ -1,5 +1,6 @@
 """Run a step's plain function, and tell Dagster and the terminal how it goes."""
 
+import logging
 import threading
 import time
 from collections.abc import Iterator
@@ -9,6 +10,8 @@ from typing import Any
 
 import dagster as dg
 
+from sap_assets.background import raise_if_stopped
+from sap_assets.defs.concurrent_runs import dagster_lock, outside_dagster
 from sap_assets.defs.resources import PROJECT_KEY
 from sap_assets.defs.runs import Context, reported
 from sap_assets.defs.terminal import current_terminal
@@ -26,12 +29,18 @@ class StepReporter:
     def __init__(self, context: Context, subject: str) -> None:
         self._context = context
         self._subject = subject
-        self._terminal = current_terminal()
+        self._terminal, self._dagster = current_terminal(), dagster_lock()
         self._started = self._logged = self._advanced = time.monotonic()
         self._first_count: tuple[float, int] | None = None
 
+    def log(self, text: str, level: int = logging.INFO) -> None:
+        """Write to the run's log."""
+        with self._dagster:
+            self._context.log.log(level, "%s", text)
+
     def meter(self, done: int, total: int | None) -> None:
         """Move the bar, and now and then log the rows done and the time left."""
+        raise_if_stopped()
         self._terminal.move_bar(self._subject, done, total)
         now = self._advanced = time.monotonic()
         # The rate leaves out any wait for a lock, and the rows of the run that this one resumes.
@@ -42,12 +51,12 @@ class StepReporter:
         if total and done_then < done < total:
             left = duration_text((now - since) * (total - done) / (done - done_then))
             text += f" of {total:,} ({done / total:.0%}), about {left} left"
-        self._context.log.info(text)
+        self.log(text)
         self._terminal.describe_progress(text)
 
     def announce(self, text: str) -> None:
         """Show a message in the run's log and in the terminal."""
-        self._context.log.info("%s: %s", self._subject, text)
+        self.log(f"{self._subject}: {text}")
         self._terminal.warn(f"{self._subject}: {text}")
 
     @contextmanager
@@ -67,7 +76,7 @@ class StepReporter:
                         quiet,
                         f"{self._subject}: {doing}, after {duration_text(quiet)}",
                     )
-                    self._context.log.info(text)
+                    self.log(text)
                     if quiet >= _TERMINAL_PATIENCE_SECONDS:
                         self._terminal.warn(text)
 
@@ -82,9 +91,9 @@ class StepReporter:
     ) -> dg.MaterializeResult[Any]:
         """Log the outcome and turn it into metadata. `trigger` is why a sensor started the run."""
         summary = _summary(outcome, trigger)
-        self._context.log.info(f"{self._subject}: {summary}")
+        self.log(f"{self._subject}: {summary}")
         for notice in outcome.notices:
-            self._context.log.warning(notice)
+            self.log(notice, logging.WARNING)
         metadata = {
             "summary": summary,
             "dagster/row_count": outcome.total,
@@ -116,11 +125,13 @@ def running(
 ) -> Iterator[tuple[Workspace, StepReporter]]:
     """Open a step's workspace, with progress and errors reported to Dagster.
 
-    `awaited` is what the step is waiting for whenever it makes no progress.
+    `awaited` is what the step is waiting for whenever it makes no progress. A step that waits for
+    nothing needs the cores, so it takes turns with those of the command's other datasets.
     """
     subject = f"{dataset}/{name}"
-    reporter = StepReporter(context, subject)
-    with reported(subject), reporter.logging_waits(awaited):
-        project = getattr(context.resources, PROJECT_KEY).load()
-        with open_workspace(project, dataset) as workspace:
-            yield replace(workspace, meter=reporter.meter, announce=reporter.announce), reporter
+    with outside_dagster(needs_cores=awaited is None):
+        reporter = StepReporter(context, subject)
+        with reported(subject), reporter.logging_waits(awaited):
+            project = getattr(context.resources, PROJECT_KEY).load()
+            with open_workspace(project, dataset) as workspace:
+                yield replace(workspace, meter=reporter.meter, announce=reporter.announce), reporter

@@ -15,7 +15,7 @@ from typing import Any
 
 import httpx
 
-from sap_assets.background import in_background
+from sap_assets.background import in_background, raise_if_stopped
 from sap_assets.errors import SapAssetsError, TransientError
 from sap_assets.signin.tls import tls_cause
 from sap_assets.sources.odata.limits import MAX_ERROR_BYTES, MAX_TIMEOUTS_PER_BODY, MAX_VALUES, MIB
@@ -127,6 +127,7 @@ def _send(client: httpx.Client, request: httpx.Request) -> httpx.Response:
         if unwanted and event.endswith("send_request_headers.started"):
             raise SapAssetsError("The work was stopped, so nothing more is sent.")
 
+    raise_if_stopped()
     stop_if_unwanted()
     # httpcore calls this again once it has connected, which may be long after we gave up.
     request.extensions["trace"] = stop_if_unwanted
