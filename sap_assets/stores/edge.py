@@ -176,6 +176,7 @@ class EdgeCollection(store.Collection):
             limit, query=_edge_query(query), filter=to_qdrant(condition, edge), params=breadth
         )
         with self._shard() as shard:
+            self._kept_open.note_search()
             return [ScoredPoint(str(point.id), point.score) for point in shard.query(request)]
 
     def scores(self, query: DenseVector | TermWeights, ids: Sequence[str]) -> dict[str, float]:

@@ -5,10 +5,14 @@ queue, while it waits for the first. A holder that hands over must pass through 
 so it cannot overtake the waiter. The operating system frees both locks when a process dies.
 """
 
+import logging
+import secrets
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -23,6 +27,8 @@ _RETRY_SECONDS = 0.005
 _POLL_SECONDS = 0.025
 # Opening is slow, so keep the resource for at least twice that time before handing it over.
 _MIN_HOLD_FACTOR = 2
+# So many turns of other searchers within this time are more than a passing command.
+_RIVAL_TURNS, _RIVAL_SECONDS = 3, 60
 
 
 class FairLock:
@@ -33,6 +39,7 @@ class FairLock:
         self._wait_seconds = wait_seconds
         self._lock = FileLock(folder / f"{name}.open.lock", thread_local=False)
         self._queue_file = folder / f"{name}.queue.lock"
+        self.searcher_file = folder / f"{name}.searcher"
 
     @contextmanager
     def hold(self) -> Iterator[None]:
@@ -69,6 +76,8 @@ class KeptOpen(Generic[T]):
         self._held = ExitStack()
         self._resource: T | None = None
         self._must_close = threading.Event()
+        self._id, self._has_searched = secrets.token_hex(8), False
+        self._rival_turns: deque[float] = deque(maxlen=_RIVAL_TURNS)
 
     @contextmanager
     def use(self) -> Iterator[T]:
@@ -86,11 +95,23 @@ class KeptOpen(Generic[T]):
                     self.close()
                 raise
 
+    def note_search(self) -> None:
+        """Call within `use`. Logs once if this keeps reopening because others search too."""
+        if self._has_searched:
+            return
+        self._has_searched, file, now = True, self._lock.searcher_file, time.monotonic()
+        with suppress(OSError):
+            if file.exists() and file.read_text(encoding="ascii") != self._id:
+                self._rival_turns.append(now)
+            file.write_text(self._id, encoding="ascii")
+        if len(self._rival_turns) == _RIVAL_TURNS and now - self._rival_turns[0] < _RIVAL_SECONDS:
+            _suggest_serve()
+
     def close(self) -> None:
         """Close the resource and free the lock. The next use opens it again."""
         with self._in_use:
             self._must_close.set()
-            self._resource = None
+            self._resource, self._has_searched = None, False
             self._held.close()
 
     def _open(self) -> T:
@@ -117,3 +138,11 @@ class KeptOpen(Generic[T]):
         with self._in_use, suppress(SapAssetsError):
             if self._must_close is must_close:
                 self.close()
+
+
+@cache
+def _suggest_serve() -> None:
+    logging.getLogger(__name__).warning(
+        "Several searchers are taking turns with the embedded index, and reopening it makes each "
+        "search slow. Run one `sap-assets serve` and let them ask it, or use a Qdrant server."
+    )
