@@ -96,7 +96,7 @@ def _build_reading(dataset: Dataset, step: Step) -> dg.AssetsDefinition:
     ) -> dg.MaterializeResult[Any]:
         awaited = f"system '{dataset.settings.system}'"
         with running(context, dataset.name, step.name, awaited) as (workspace, reporter):
-            context.log.info(f"{dataset.name}: reading {dataset.entity_set} from {awaited}.")
+            reporter.log(f"{dataset.name}: reading {dataset.entity_set} from {awaited}.")
             sign_in = getattr(context.resources, system)
             options = config.model_dump() | {"by_sensor": "dagster/sensor_name" in context.run.tags}
             outcome = step.run(workspace, sign_in(workspace, attempt_of(context)), **options)

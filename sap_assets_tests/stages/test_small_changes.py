@@ -104,22 +104,22 @@ def test_a_small_sync_does_the_same_work_at_five_times_the_rows(tmp_path):
 
 
 def test_unused_vectors_go_within_a_day_or_with_a_full_read_or_an_erasure(tmp_path):
-    with loaded(tmp_path, 300) as (sap, site):
+    with loaded(tmp_path, 600) as (sap, site):
 
         def after_a_change(name, **options):
             sap.update("Items", "00001", Name=name)
             site.sync(**options)
             return stored_vectors(site)
 
-        assert after_a_change("First") == 301
-        assert after_a_change("Second", force_full=True) == 300
-        assert after_a_change("Third") == 301
+        assert after_a_change("First") == 601
+        assert after_a_change("Second", force_full=True) == 600
+        assert after_a_change("Third") == 601
         assert site.cli("forget", "items", "ID=00002").status == 0
-        assert stored_vectors(site) == 299
-        assert after_a_change("Fourth") == 300
+        assert stored_vectors(site) == 599
+        assert after_a_change("Fourth") == 600
         with a_day_later():
             site.index()
-        assert stored_vectors(site) == 299
+        assert stored_vectors(site) == 599
 
 
 def test_a_missing_point_is_noticed_at_once_and_a_changed_one_within_a_day(tmp_path):
