@@ -1,8 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# For `make bench`: the folder that holds abt-buy/, and what to measure. Add "million" for more.
+# For `make bench`: the folder that holds abt-buy/, and what to measure. Options may follow the parts.
 DATA ?= ../shared/data
-PARTS ?= peer large
+PARTS ?= peer large million
 
 INSTALL := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable
 # pip would compile on one core. A file that does not compile is one that nothing imports.

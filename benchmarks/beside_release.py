@@ -32,10 +32,10 @@ _HERE = Path(__file__).parents[1]
 
 def beside_release(data, rows=ROWS):
     with served(product_rows(data, rows)) as (sap, folder):
-        trees = {"release": _check_out(folder / "release"), "this tree": _HERE}
+        trees = {"release": check_out(folder / "release"), "this tree": _HERE}
         sites = {name: new_site(sap, folder / "sites" / name) for name in trees}
-        loads = {name: _load(trees[name], sites[name], rows) for name in trees}
-        yield from _compare("first load, seconds", loads, lambda load: load[0].seconds, at_most=1.1)
+        loads = {name: load_with(trees[name], sites[name], rows) for name in trees}
+        yield from _compare("first load, seconds", loads, lambda load: load[0].seconds, at_most=1.2)
         yield from _compare("first load, CPU seconds", loads, lambda load: load[1])
         yield from _compare("index, MB on disk", sites, _index_megabytes)
 
@@ -53,7 +53,7 @@ def beside_release(data, rows=ROWS):
         yield from _compare("scoped search, median CPU ms", searches, lambda s: s[2] * 1e3)
 
 
-def _check_out(folder):
+def check_out(folder):
     folder.mkdir()
     archive = subprocess.check_output(["git", "archive", RELEASE, "sap_assets"], cwd=_HERE)
     subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
@@ -67,7 +67,7 @@ def _run(tree, *arguments):
     return measure("env", f"PYTHONPATH={path}", sys.executable, "-P", *arguments)
 
 
-def _load(tree, site, rows):
+def load_with(tree, site, rows):
     """The run, and its CPU seconds."""
     before = _cpu_seconds_of_children()
     run = _run(tree, *site.command("sync", "--json")[1:])

@@ -9,6 +9,7 @@ import time
 from contextlib import contextmanager, suppress
 from itertools import cycle
 from pathlib import Path
+from secrets import token_hex
 from typing import NamedTuple
 
 import psutil
@@ -25,7 +26,7 @@ title_fields = ["Name"]
 fields = ["Name", "Description"]
 metadata = [{ source = "Plant", key = "plant", scope = true }]
 """
-_ITEMS = entity_set("Items", "ID", "ID Name Description Plant")
+ITEMS = entity_set("Items", "ID", "ID Name Description Plant")
 
 
 class Run(NamedTuple):
@@ -73,7 +74,7 @@ def product_rows(data, count, *, short=False):
 @contextmanager
 def served(rows):
     """One V4 service in pages of 1,000, and a folder to work in."""
-    with standin(_ITEMS, tracking="delta") as sap, tempfile.TemporaryDirectory() as folder:
+    with standin(ITEMS, tracking="delta") as sap, tempfile.TemporaryDirectory() as folder:
         sap.load("Items", rows)
         yield sap, Path(folder)
 
@@ -82,7 +83,8 @@ def new_site(sap, folder, tables=""):
     return Site(folder).with_items(sap, recipe=RECIPE, tables=tables)
 
 
-def change_ten(sap, count, label):
+def change_ten(sap, count):
+    label = token_hex(4)
     for number in range(0, count, count // 10):
         sap.update("Items", f"{number:08}", Name=f"Changed {label} {number}")
 

@@ -1,12 +1,14 @@
 """First loads, nightly comparisons, deltas and searches. Each function yields its figures."""
 
 import json
-from itertools import cycle, islice
-from statistics import mean
+from itertools import cycle
+from statistics import mean, median
 
 import numpy as np
 import sqlalchemy as sa
 
+from benchmarks.beside_release import RELEASE, check_out, load_with
+from benchmarks.first_loads import watched_load
 from benchmarks.harness import (
     PLANTS,
     Figure,
@@ -17,124 +19,140 @@ from benchmarks.harness import (
     measure_worker,
     middle,
     new_site,
-    product_rows,
     read_shop,
-    served,
 )
 from sap_assets.embedding.embedder import load_embedder
 from sap_assets.state.tables import chunks, vectors
 from sap_assets.state.vectors import VECTOR_TYPE, has_vector
 from sap_assets.stores.filters import OneOf
 
-SMALL, LARGE, HUGE = 10_000, 100_000, 1_000_000
 FULL_PRECISION = "all-MiniLM-L6-v2-fp32"
+_LOAD_ROUNDS, _DELTA_ROUNDS = 3, 7
 
 
-def against_the_peer(data):
+def small(loads):
+    """10,000 rows: words first, and the whole load beside the last release and the peer."""
+    ours, released = [loads.get(loads.small)], []
+    sap, rows = ours[0].sap, loads.small
+    tree = check_out(loads.scratch() / "release")
+    # In turns, since a machine's speed drifts.
+    for turn in range(_LOAD_ROUNDS):
+        ours += [watched_load(sap, loads.scratch(), rows)] if turn else []
+        released.append(load_with(tree, new_site(sap, loads.scratch()), rows)[0])
+        yield Figure(f"round {turn + 1}, this tree: seconds", ours[-1].run.seconds)
+        yield Figure(f"round {turn + 1}, {RELEASE}: seconds", released[-1].seconds)
+    load = sorted(ours, key=lambda each: each.run.seconds)[len(ours) // 2]
+    yield from _describe_load(load)
+    found_after = median(each.found_after for each in ours)
+    yield from _words_first(found_after, load.run, at_most=0.25)
+    ratio = load.run.seconds / middle(released).seconds
+    yield Figure(f"first load over that of {RELEASE}", ratio, at_most=1.2)
+
     measure_peer("download")
+    peer = measure_peer("load", sap.url, loads.scratch())
+    assert peer.output == rows
+    yield Figure("peer: seconds", peer.seconds)
+    yield Figure("peer: peak MB", peer.peak_mb)
+    ratio = peer.seconds / found_after
+    yield Figure("found by a word: speed over the peer's load", ratio, at_least=20)
+    yield Figure("speed over the peer's", peer.seconds / load.run.seconds, at_least=5)
+    yield Figure("peak memory over the peer's", load.run.peak_mb / peer.peak_mb, at_most=0.333)
+
+
+def large(loads):
+    """100,000 rows: words first, memory, the nightly comparison and searches."""
+    tenth, load = loads.get(loads.small).run, loads.get(loads.large)
+    yield from _describe_load(load)
+    yield from _words_first(load.found_after, load.run, at_most=0.2)
+    ratio = load.run.private_mb / tenth.private_mb
+    yield Figure(f"peak memory over that at {loads.small:,}", ratio, at_most=1.5)
+    yield from _searches(loads.data, load.site, loads.scratch())
+    yield from _nightly(load)
+
+
+def huge(loads):
+    """A million short rows: disk, small changes, searches and the nightly comparison."""
+    load = loads.get(loads.huge, short=True)
+    yield from _describe_load(load)
+    yield from _words_first(load.found_after, load.run)
+    per_million = _bytes(load.site, "**/*") / 1e9 * 1_000_000 / load.rows
+    yield Figure("GB on disk for a million rows", per_million, at_most=4)
+    yield from _deltas(loads.get(loads.small, short=True), load)
+    yield from _searches(loads.data, load.site, loads.scratch())
+    yield Figure("search process: seconds", middle(map(_search_once, [load.site] * 5)).seconds)
+    yield from _nightly(load)
+
+
+def full_precision(loads):
+    """10,000 rows with the model that the peer uses."""
     load_embedder(FULL_PRECISION, None)
-    with served(product_rows(data, SMALL)) as (sap, folder):
-        ours = measure_sync(new_site(sap, folder / "int8"), embedded=SMALL)
-        exact = new_site(sap, folder / "fp32", f'[vector]\nmodel = "{FULL_PRECISION}"')
-        exact = measure_sync(exact, embedded=SMALL)
-        peer = measure_peer("load", sap.url, folder)
-    assert peer.output == SMALL
-    for name, run in (("peer", peer), ("sap-assets", ours), ("full precision", exact)):
-        yield Figure(f"{name}: seconds", run.seconds)
-        yield Figure(f"{name}: peak MB", run.peak_mb)
-    yield Figure("speed over the peer's", peer.seconds / ours.seconds, at_least=5)
-    yield Figure("speed over the peer's, at full precision", peer.seconds / exact.seconds)
-    yield Figure("peak memory over the peer's", ours.peak_mb / peer.peak_mb, at_most=0.333)
+    int8 = loads.get(loads.small)
+    site = new_site(int8.sap, loads.scratch(), f'[vector]\nmodel = "{FULL_PRECISION}"')
+    run = measure_sync(site, embedded=int8.rows)
+    yield Figure("full precision: seconds", run.seconds)
+    yield Figure("full precision: peak MB", run.peak_mb)
+    yield Figure("time over the default's", run.seconds / int8.run.seconds)
 
 
-def large(data):
-    with served(product_rows(data, SMALL)) as (sap, folder):
-        site = new_site(sap, folder)
-        small_load = measure_sync(site, embedded=SMALL)
-        small_delta = _delta(sap, site, SMALL)
-    with served(product_rows(data, LARGE)) as (sap, folder):
-        site = new_site(sap, folder)
-        load = measure_sync(site, embedded=LARGE)
-        yield from _describe_load(site, load)
-        yield Figure("peak private MB at 10,000", small_load.private_mb)
-        yield Figure(
-            "peak memory over that at 10,000", load.private_mb / small_load.private_mb, at_most=1.5
-        )
-
-        _dump(site, folder)
-        bare = measure_worker("bare_loop", folder)
-        assert bare.output == LARGE
-        yield Figure("bare fastembed loop: seconds", bare.seconds)
-        yield Figure("speed over the bare loop's", bare.seconds / load.seconds, at_least=0.85)
-
-        delta = _delta(sap, site, LARGE)
-        yield Figure("delta of 10 rows: seconds", delta.seconds)
-        yield Figure(
-            "delta's time over that at 10,000", delta.seconds / small_delta.seconds, at_most=2
-        )
-        nightly = _nightly(sap, site, LARGE)
-        yield Figure("nightly comparison: seconds", nightly.seconds)
-        yield Figure("nightly over first load", nightly.seconds / load.seconds, at_most=0.03)
-
-        ours = yield from _searches(data, site, folder)
-        peer = measure_peer("search", folder).output
-        yield Figure("peer's scoped search: median ms", peer * 1000)
-        yield Figure("search speed over the peer's", peer / ours, at_least=50)
-        yield from _search_process(site)
+def bare(loads):
+    """100,000 rows beside a bare fastembed loop, the peer's store and a bare import."""
+    load, folder = loads.get(loads.large), loads.scratch()
+    _dump(load.site, folder)
+    loop = measure_worker("bare_loop", folder)
+    assert loop.output == load.rows
+    yield Figure("bare fastembed loop: seconds", loop.seconds)
+    yield Figure("speed over the bare loop's", loop.seconds / load.run.seconds, at_least=0.85)
+    ours = yield from _searches(loads.data, load.site, folder)
+    peer = measure_peer("search", folder).output
+    yield Figure("peer's scoped search: median ms", peer * 1000)
+    yield Figure("search speed over the peer's", peer / ours, at_least=50)
+    yield from _search_process(load.site)
 
 
-def huge(data):
-    before = _load_a_tenth(data)
-    with served(product_rows(data, HUGE, short=True)) as (sap, folder):
-        site = new_site(sap, folder)
-        load = measure_sync(site, embedded=HUGE)
-        # Once on each side of the long load, since a machine's speed drifts.
-        after = _load_a_tenth(data)
-        yield from _describe_load(site, load)
-        yield Figure("peak private MB at 100,000", after.private_mb)
-        for step, seconds in load.output["seconds"].items():
-            tenths = before.output["seconds"][step], after.output["seconds"][step]
-            for when, tenth in zip(("before", "after"), tenths, strict=True):
-                yield Figure(f"{step}: seconds at 100,000, {when}", tenth)
-            yield Figure(f"{step}: time over that at 100,000", seconds / mean(tenths), at_most=10)
-        yield Figure("delta of 10 rows: seconds", _delta(sap, site, HUGE).seconds)
-        yield Figure("nightly comparison: seconds", _nightly(sap, site, HUGE).seconds)
-        yield from _searches(data, site, folder)
-        yield Figure("search process: seconds", middle(map(_search_once, [site] * 5)).seconds)
-
-
-def _load_a_tenth(data):
-    """Every tenth row of the million, so that the texts are as long."""
-    with served(islice(product_rows(data, HUGE, short=True), 0, None, 10)) as (sap, folder):
-        return measure_sync(new_site(sap, folder), embedded=LARGE)
-
-
-def _describe_load(site, load):
-    yield Figure("first load: seconds", load.seconds)
-    for step, seconds in load.output["seconds"].items():
+def _describe_load(load):
+    yield Figure(f"first load of {load.rows:,} rows: seconds", load.run.seconds)
+    for step, seconds in load.run.output["seconds"].items():
         yield Figure(f"{step}: seconds", seconds)
-    yield Figure("peak private MB", load.private_mb)
-    yield Figure("peak MB, mapped files included", load.peak_mb)
+    yield Figure("peak private MB", load.run.private_mb)
+    yield Figure("peak MB, mapped files included", load.run.peak_mb)
     for name, pattern in (("state", "state.db*"), ("index", "index/**/*")):
-        files = (path.stat() for path in site.data_dir.glob(pattern) if path.is_file())
-        yield Figure(f"{name}: MB on disk", sum(file.st_blocks for file in files) / 2048)
+        yield Figure(f"{name}: MB on disk", _bytes(load.site, pattern) / 1e6)
 
 
-def _changed_syncs(sap, site, rows, mode):
-    for turn in range(3):
-        change_ten(sap, rows, f"{mode} {turn}")
-        yield measure_sync(site, mode=mode, changed=10, embedded=10)
+def _bytes(site, pattern):
+    return sum(path.stat().st_blocks * 512 for path in site.data_dir.glob(pattern))
 
 
-def _delta(sap, site, rows):
-    return middle(_changed_syncs(sap, site, rows, "delta"))
+def _words_first(found_after, run, at_most=None):
+    yield Figure("last row found by a word: seconds", found_after)
+    yield Figure("found by a word over the whole load", found_after / run.seconds, at_most=at_most)
 
 
-def _nightly(sap, site, rows):
-    """Against a service without deltas, as most are."""
-    sap.behaviour.tracking = "none"
-    site.replace('recipe = "item"', 'recipe = "item"\nreconcile_every = "0s"')
-    return middle(_changed_syncs(sap, site, rows, "full"))
+def _changed_sync(load, mode):
+    change_ten(load.sap, load.rows)
+    return measure_sync(load.site, mode=mode, changed=10, embedded=10)
+
+
+def _deltas(few, many):
+    for load in (few, many):
+        measure_sync(load.site)  # A kept folder may be due for its daily comparison.
+    rounds = [[_changed_sync(load, "delta") for load in (few, many)] for _ in range(_DELTA_ROUNDS)]
+    runs = [middle(each) for each in zip(*rounds, strict=True)]
+    for load, run in zip((few, many), runs, strict=True):
+        yield Figure(f"delta of 10 rows at {load.rows:,}: seconds", run.seconds)
+        for step, seconds in run.output["seconds"].items():
+            yield Figure(f"  {step}: seconds", seconds)
+    ratio = runs[1].seconds / runs[0].seconds
+    yield Figure(f"delta at {many.rows:,} over that at {few.rows:,}", ratio, at_most=1.3)
+
+
+def _nightly(load):
+    """A comparison of every row, with its housekeeping."""
+    load.site.replace('recipe = "item"', 'recipe = "item"\nreconcile_every = "0s"')
+    nightly = _changed_sync(load, "full")
+    load.site.replace('\nreconcile_every = "0s"', "")
+    yield Figure("nightly comparison: seconds", nightly.seconds)
+    yield Figure("nightly over first load", nightly.seconds / load.run.seconds, at_most=0.03)
 
 
 def _searches(data, site, folder):

@@ -3,11 +3,13 @@
 import json
 import sys
 import time
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from statistics import median
 
 _REPOSITORY = "Xenova/all-MiniLM-L6-v2"
+_POLL_SECONDS = 0.1
 
 
 def _bare_model():
@@ -55,6 +57,24 @@ def search(config, folder):
     return times[len(times) // 2], times[len(times) * 95 // 100], median(cpu_times)
 
 
+def await_row(config, number):
+    """The time at which a search for the number in a row's name first finds that row."""
+    from sap_assets import Searcher
+    from sap_assets.errors import SyncDue
+
+    print("ready", flush=True)
+    # Opening the state database any earlier would do some of the load's work.
+    while not (Path(config).parent / ".sap_assets" / "index").exists():
+        time.sleep(_POLL_SECONDS)
+    with Searcher(config) as searcher:
+        while True:
+            with suppress(SyncDue):
+                hits = searcher.search(number, dataset="items", all_scopes=True, method="bm25")
+                if any(int(hit.citation.key["ID"]) == int(number) for hit in hits):
+                    return time.time()
+            time.sleep(_POLL_SECONDS)
+
+
 if __name__ == "__main__":
-    action = {"load_model": load_model, "bare_loop": bare_loop, "search": search}[sys.argv[1]]
-    print(json.dumps(action(*sys.argv[2:])))
+    actions = {each.__name__: each for each in (load_model, bare_loop, search, await_row)}
+    print(json.dumps(actions[sys.argv[1]](*sys.argv[2:])))
