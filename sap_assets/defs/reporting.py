@@ -1,6 +1,5 @@
 """Run a step's plain function, and tell Dagster and the terminal how it goes."""
 
-import logging
 import threading
 import time
 from collections.abc import Iterator
@@ -33,10 +32,10 @@ class StepReporter:
         self._started = self._logged = self._advanced = time.monotonic()
         self._first_count: tuple[float, int] | None = None
 
-    def log(self, text: str, level: int = logging.INFO) -> None:
+    def log(self, text: str) -> None:
         """Write to the run's log."""
         with self._dagster:
-            self._context.log.log(level, "%s", text)
+            self._context.log.info(text)
 
     def meter(self, done: int, total: int | None) -> None:
         """Move the bar, and now and then log the rows done and the time left."""
@@ -93,7 +92,8 @@ class StepReporter:
         summary = _summary(outcome, trigger)
         self.log(f"{self._subject}: {summary}")
         for notice in outcome.notices:
-            self.log(notice, logging.WARNING)
+            with self._dagster:
+                self._context.log.warning(notice)
         metadata = {
             "summary": summary,
             "dagster/row_count": outcome.total,

@@ -89,7 +89,8 @@ def test_ctrl_c_ends_all_reads_and_one_host_is_never_asked_twice_at_once(sap, ot
     finally:
         released.set()
 
-    assert (finished.status, len(sap.requests), len(other.requests)) == (1, 1, 1)
+    # The metadata, and the page that hangs.
+    assert (finished.status, len(sap.requests), len(other.requests)) == (1, 2, 2)
     assert "first/pages: The step was interrupted" in finished.err
     assert "third/pages: The step was interrupted" in finished.err
     assert "not started: second." in finished.err
