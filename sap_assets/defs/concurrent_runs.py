@@ -1,8 +1,8 @@
 """Run the datasets of several systems at once, so that a command waits for them together.
 
 Each system has a thread, in which its datasets follow one another. All steps but the reading take
-turns, so that cores and memory are used as for one dataset. Dagster's own code runs in one thread at
-a time: starting a run configures logging, which deadlocks with a run that logs meanwhile.
+turns, so that cores and memory are used as for one dataset. Dagster's own code runs in one thread
+at a time: starting a run configures logging, which deadlocks with a run that logs meanwhile.
 """
 
 import signal
