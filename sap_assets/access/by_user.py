@@ -24,6 +24,7 @@ class _Judged:
 
     user: User
     conditions: dict[str, tuple[frozenset[ScopeValues], Condition]] = field(default_factory=dict)
+    grants_are_due: bool = False
 
 
 class UserAccess:
@@ -50,12 +51,12 @@ class UserAccess:
                     conditions[dataset.name], refusals[dataset.name] = NOTHING, refusal
                 else:
                     conditions[dataset.name] = self._condition(db, judged, dataset)
-        return Access(conditions, judged.user.name, refusals)
+        return Access(conditions, judged.user.name, refusals, judged.grants_are_due)
 
     def _load(self, db: sa.Connection, name: str) -> _Judged:
         read = GrantsRead.load(db)
         if (refusal := grants_refusal(self._project, read)) or read is None:
-            return _Judged(User(self._project, name, refusal))
+            return _Judged(User(self._project, name, refusal), grants_are_due=True)
         key = read.version, today(self._project), name
         if (judged := self._judged.get(key)) is None:
             judged = _Judged(read_user(self._project, db, name))

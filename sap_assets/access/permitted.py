@@ -3,12 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from sap_assets.errors import Forbidden, SapAssetsError
+from sap_assets.errors import Forbidden, SapAssetsError, SyncDue
 from sap_assets.stores.filters import EVERYTHING, NOTHING, Condition, all_of
 
 
 class NoAccess(Forbidden):
     """Why a user gets nothing of a dataset. It is reported beside the empty answer."""
+
+
+class GrantsDue(NoAccess, SyncDue):
+    """No user gets anything until the grants have been read again."""
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,7 @@ class Access:
     # Set if the caller is a user, with the reason for each dataset that gives them nothing at all.
     user: str | None = None
     refusals: Mapping[str, str] = field(default_factory=dict)
+    grants_are_due: bool = False
 
     @property
     def datasets(self) -> list[str]:
@@ -27,7 +32,8 @@ class Access:
 
     def errors(self) -> dict[str, SapAssetsError]:
         """The refusals, in the form in which results report a dataset that was left out."""
-        return {name: NoAccess(reason) for name, reason in self.refusals.items()}
+        kind = GrantsDue if self.grants_are_due else NoAccess
+        return {name: kind(reason) for name, reason in self.refusals.items()}
 
     def condition(self, dataset: str, where: Condition = EVERYTHING) -> Condition:
         """The records that the caller may see *and* asks for, so `where` can only narrow.

@@ -1,6 +1,6 @@
 """Read as much of sap_assets.toml as is safe to search with, when part of it is wrong."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, field
@@ -16,6 +16,7 @@ from sap_assets.config.loading import explain, load_project, read_toml
 from sap_assets.config.project import Dataset, Project
 from sap_assets.config.rap import RapSettings
 from sap_assets.config.recipes import MetadataField, Recipe
+from sap_assets.config.serve import ClientSettings
 from sap_assets.errors import BadRequest, ConfigError
 
 # These have no say in what is served, or to whom. Whatever is not listed is taken to have one.
@@ -72,9 +73,18 @@ def load_usable_settings(file: Path) -> UsableSettings:
         return usable
 
 
+def require_valid_serve(file: Path) -> None:
+    """Raise for a mistake in [serve]. A Searcher can do without that table. A server cannot."""
+    for error in _serve_mistakes(read_toml(file), file).values():
+        raise ConfigError(explain(error, file.name))
+
+
 def _usable_part(toml: dict[str, Any], file: Path, mistake: str) -> UsableSettings | None:
     """Add one dataset after another to the shared settings, and keep those that are valid."""
     kept = {name: table for name, table in toml.items() if not _is_unrelated(name, table)}
+    for name in _serve_mistakes(toml, file):
+        if _may_be_misplaced(_keys_within(kept.pop(name)) - ClientSettings.model_fields.keys()):
+            return None
     sections = {name: kept.get(name, {}) for name in ("datasets", "systems", "recipes")}
     if not all(map(_holds_only_tables, sections.values())):
         return None
@@ -107,13 +117,40 @@ def _validate(toml: dict[str, Any], file: Path) -> Project:
 
 def _is_unrelated(name: str, table: object) -> bool:
     """Whether a top-level table, perhaps misspelt, cannot have been meant to narrow access."""
-    [meant] = get_close_matches(name, Project.model_fields, n=1, cutoff=0.8) or [name]
-    if meant not in _UNRELATED_TABLES or not isinstance(table, dict):
+    if (meant := _meant(name)) not in _UNRELATED_TABLES or not isinstance(table, dict):
         return False
-    # A line that is added at the end of the file lands in whichever table is last.
+    return not _may_be_misplaced(
+        table.keys() - (RapSettings.model_fields if meant == "rap" else ())
+    )
+
+
+def _meant(name: str) -> str:
+    [meant] = get_close_matches(name, Project.model_fields, n=1, cutoff=0.8) or [name]
+    return meant
+
+
+def _may_be_misplaced(keys: Iterable[str]) -> bool:
+    """A line that is added at the end of the file lands in whichever table is last."""
     models = Recipe, DatasetSettings, AccessSettings, Project
-    strange = table.keys() - (RapSettings.model_fields if meant == "rap" else ())
-    return not any(key in model.model_fields for model in models for key in strange)
+    return any(key in model.model_fields for model in models for key in keys)
+
+
+def _serve_mistakes(toml: dict[str, Any], file: Path) -> dict[str, ValidationError]:
+    """What is wrong with [serve], by the name under which the file has it."""
+    mistakes = {}
+    for name in (name for name in toml if _meant(name) == "serve"):
+        try:
+            _validate({name: toml[name], "datasets": {}, "recipes": {}}, file)
+        except ValidationError as error:
+            mistakes[name] = error
+    return mistakes
+
+
+def _keys_within(table: object) -> set[str]:
+    """The keys of a table and of its subtables."""
+    return (
+        set(table).union(*map(_keys_within, table.values())) if isinstance(table, dict) else set()
+    )
 
 
 def _holds_only_tables(section: object) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from sap_assets.access.permitted import Access, NoAccess
+from sap_assets.access.permitted import Access
 from sap_assets.config import Dataset
 from sap_assets.config.recipes import MetadataField
 from sap_assets.errors import BadRequest, ConfigError, SapAssetsError
@@ -115,8 +115,8 @@ def describe_datasets(request: Request, names: str | Sequence[str] | None, value
     for dataset in select_datasets(settings, names):
         try:
             access = request.caller.access(settings, [dataset], every)
-            if refusal := access.refusals.get(dataset.name):
-                raise NoAccess(refusal)
+            if refusal := access.errors().get(dataset.name):
+                raise refusal
             described.append(_describe(request.index, access, dataset, values))
         except BadRequest:
             raise
@@ -134,6 +134,8 @@ def _describe(index: OpenIndex, access: Access, dataset: Dataset, values: int) -
         common = _common_values(index, selection, reading, texts) if values else {}
     labels = reading.labels | {f.source: f.label for f in dataset.recipe.fields if f.label}
     read_at = min(reading.finished_at or 0, published_at or 0)
+    # A first load is searched by its words before it is published whole.
+    age = seconds_since(read_at or reading.finished_at or 0)
     return DatasetInfo(
         name=dataset.name,
         description=dataset.settings.description or f"Records of {dataset.entity_set} in SAP.",
@@ -141,7 +143,7 @@ def _describe(index: OpenIndex, access: Access, dataset: Dataset, values: int) -
         key_fields={field: labels.get(field, field) for field in reading.key_fields},
         metadata=[_key_info(e, s, labels, common.get(e.key, ()), values) for e, s in usable],
         read_at=datetime.fromtimestamp(read_at, UTC) if read_at else None,
-        stale=seconds_since(read_at) > dataset.stale_after.total_seconds(),
+        stale=age > dataset.stale_after.total_seconds(),
     )
 
 

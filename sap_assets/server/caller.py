@@ -4,14 +4,16 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
+from sap_assets.access.permitted import GrantsDue
 from sap_assets.access.scopes import Filters, ScopeNotFiltered
-from sap_assets.errors import Forbidden, SapAssetsError
-from sap_assets.index.catalog import Catalog
+from sap_assets.errors import Forbidden, NotFound, SapAssetsError
+from sap_assets.index.catalog import Catalog, DatasetInfo
 from sap_assets.index.results import Counts, Hits, Page, RecordDetails
 from sap_assets.index.search import PAGE_SIZE, Searcher
 from sap_assets.server.sessions import Session
 
 _T = TypeVar("_T")
+_Totalled = TypeVar("_Totalled", Page, Counts)
 
 
 @dataclass(frozen=True)
@@ -81,20 +83,43 @@ class Caller:
         return self._ask(self.searcher.datasets, names, names, common_values=common_values)
 
     def list(self, dataset: str, **options: Any) -> Page:
-        return self._ask(self.searcher.list, [dataset], dataset, **options)
+        return self._unless_refused(self._ask(self.searcher.list, [dataset], dataset, **options))
 
     def count(self, dataset: str, **options: Any) -> Counts:
-        return self._ask(self.searcher.count, [dataset], dataset, **options)
+        return self._unless_refused(self._ask(self.searcher.count, [dataset], dataset, **options))
 
     def get(
         self, dataset: str, key: Mapping[str, object], *, limit: int = PAGE_SIZE
     ) -> RecordDetails:
-        details = self._ask(self.searcher.get, [dataset], dataset, key, limit=limit)
+        try:
+            details = self._ask(self.searcher.get, [dataset], dataset, key, limit=limit)
+        except NotFound:
+            self._require_current_grants(dataset)
+            raise
         return replace(
             details,
             related=[each for each in details.related if self.may_ask(each.dataset)],
             errors={name: error for name, error in details.errors.items() if self.may_ask(name)},
         )
+
+    def stale(self, dataset: str | None) -> Sequence[DatasetInfo]:
+        """This dataset, or each that the caller can ask, if SAP was last read too long ago."""
+        return [each for each in self._unlogged_catalog(dataset) if each.stale]
+
+    def _unlogged_catalog(self, dataset: str | None) -> Catalog:
+        return replace(self, searcher=self.searcher.logging_as(None)).datasets(dataset)
+
+    def _unless_refused(self, answer: _Totalled) -> _Totalled:
+        """Raise where the user gets nothing of a dataset, since a total of 0 would be believed."""
+        for name, reason in answer.skipped.items():
+            self._require_current_grants(name)
+            raise Forbidden(f"This user gets nothing of {name}. {reason}")
+        return answer
+
+    def _require_current_grants(self, dataset: str) -> None:
+        """Grants that are out of date are an outage, and say nothing about a user or a record."""
+        if isinstance(error := self._unlogged_catalog(dataset).errors.get(dataset), GrantsDue):
+            raise error
 
     def _named(self, dataset: str | Sequence[str] | None) -> Sequence[str] | None:
         if dataset is None:

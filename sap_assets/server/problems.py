@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from sap_assets.errors import BadRequest, Forbidden, NotFound, SapAssetsError, SyncDue
 
 _KINDS = (
+    (SyncDue, 503, "sync_due"),
     (BadRequest, 400, "bad_request"),
     (Forbidden, 403, "forbidden"),
     (NotFound, 404, "not_found"),
-    (SyncDue, 503, "sync_due"),
 )
 
 

@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 import uvicorn
 from fastapi import FastAPI
 
+from sap_assets.config.partial import require_valid_serve
 from sap_assets.config.serve import ServeSettings
 from sap_assets.config.urls import is_loopback
 from sap_assets.embedding.embedder import load_embedder
@@ -33,6 +34,7 @@ _MOST_HEADER_BYTES = 131_072
 def serve(config: Path, host: str, port: int, announce: Callable[[str], None]) -> None:
     """Serve until SIGINT or SIGTERM, and let the requests under way finish."""
     with _ending_quietly(), Searcher(config) as searcher:
+        require_valid_serve(config)
         settings = searcher.project.serve
         _check_reach(settings, host)
         with listen(host, port) as listener:

@@ -28,12 +28,21 @@ class Service:
         # Each is entered when the server starts, and left when it stops.
         self.lifespans: list[Callable[[], AbstractAsyncContextManager[object]]] = []
         self._workers = ThreadPoolExecutor(WORKERS, thread_name_prefix="search")
+        self._turn = asyncio.Lock()
 
     async def run(self, work: Callable[_P, _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:
         """Call the index on a worker thread. Not for calls to SAP, which would hold up searches."""
         call = partial(work, *args, **kwargs)
         async with worker_share.get() or nullcontext():
             return await asyncio.get_running_loop().run_in_executor(self._workers, call)
+
+    async def run_in_turn(self, work: Callable[_P, _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:
+        """Run one such call at a time. The others wait without a worker, so searches go on.
+
+        For counting common values, which reads all of a caller's records after each change.
+        """
+        async with self._turn:
+            return await self.run(work, *args, **kwargs)
 
     def close(self) -> None:
         self._workers.shutdown(cancel_futures=True)

@@ -76,6 +76,8 @@ def test_a_new_dataset_is_left_out_until_it_is_synced(site, searcher, recipe):
         '[alert]\nwebhook_url_env = "HOOK"',
         "[chunking]\nmax_characters = 1",
         '[rap]\nsystem = "nowhere"',
+        '[serve.clients.shop]\nkey_env = "KEY"\ndatasets = ["items"]\nusr = "ANNA"',
+        '[server]\nurl = "https://search.example.com"',
         '[systems.unused]\nkind = "odta"',
         "[recipes.unused]\nfeilds = []",
     ],
@@ -117,7 +119,11 @@ def test_an_edit_that_may_narrow_a_dataset_closes_that_one_at_once(
 
 @pytest.mark.parametrize(
     "mistake",
-    [f"[alerts]\n{SCOPE}", f"[recipe.item]\n{SCOPE}", f"[recipes]\n{SCOPE}", "[state]\nx = 1", "["],
+    [
+        *(f"[{table}]\n{SCOPE}" for table in ("alerts", "serve.oidc", "recipe.item", "recipes")),
+        "[state]\nx = 1",
+        "[",
+    ],
 )
 def test_a_mistake_that_may_concern_any_dataset_closes_them_all(site, searcher, mistake):
     append(site, mistake)

@@ -4,6 +4,7 @@ import pytest
 
 from sap_assets import Searcher
 from sap_assets.server.api import answers
+from sap_assets_tests.support.dagster import later
 
 
 @pytest.fixture(scope="module")
@@ -46,6 +47,20 @@ def test_decimals_stay_exact_in_both_directions(anna):
 
     assert ask("0.2") == ["0.1"]
     assert ask("0.20000000000000000001") == ["0.3"]
+
+
+@pytest.mark.parametrize(
+    ("call", "more", "status"),
+    [("/api/list", {}, 403), ("/api/count", {}, 403), ("/api/get", {"key": "S1"}, 404)],
+)
+def test_want_of_access_is_a_refusal_and_never_a_total_of_zero(server, anna, call, more, status):
+    body = {"dataset": "suppliers"} | more
+    unknown = server.program("NOBODY").post(call, json=body)
+    with later(27 * 3600):
+        too_old = anna.post(call, json=body)
+    assert (unknown.status_code, "is not known" in unknown.text) == (status, True)
+    assert (too_old.status_code, too_old.json()["error"]) == (503, "sync_due")
+    assert "older than max_age" in too_old.text
 
 
 def test_a_hidden_record_and_a_missing_one_get_the_same_answer(anna):

@@ -9,6 +9,7 @@ import pytest
 
 from sap_assets.index.search import Searcher
 from sap_assets.server.logs import SafeFormatter
+from sap_assets.server.service import WORKERS
 from sap_assets_tests.support.serve import KEYS, serving
 
 SEARCH = {"query": "pump"}
@@ -100,6 +101,25 @@ def test_a_caller_with_slow_calls_cannot_starve_the_rest(own_site, monkeypatch):
         finally:
             released.set()
         assert sorted(call.result().status_code for call in waiting) == [200] * 12 + [429, 503]
+
+
+def test_many_callers_that_wait_for_common_values_hold_up_no_search(own_site, monkeypatch):
+    released, datasets = threading.Event(), Searcher.datasets
+
+    def slow_datasets(*arguments, **options):
+        assert released.wait(60)
+        return datasets(*arguments, **options)
+
+    monkeypatch.setattr(Searcher, "datasets", slow_datasets)
+    table = f"[serve.limits]\nconcurrent_per_caller = {WORKERS}"
+    with serving(with_table(own_site, table)) as server, ThreadPoolExecutor(20) as pool:
+        try:
+            for client in (server.program("ANNA"), server.program(client="plant")):
+                sent = [pool.submit(client.get, "/api/datasets") for _ in range(WORKERS + 1)]
+                assert next(as_completed(sent)).result().status_code == 429
+            assert server.browser("MAX").post("/api/search", json=SEARCH, timeout=20).json()["hits"]
+        finally:
+            released.set()
 
 
 def test_a_failure_is_logged_by_its_place_and_never_by_its_words(server, monkeypatch, caplog):

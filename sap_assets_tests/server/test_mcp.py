@@ -13,7 +13,9 @@ from sap_assets.server.mcp.tools import MAX_CHARACTERS
 from sap_assets.stages import keywords
 from sap_assets.stages.chunks import cut_chunks
 from sap_assets.stages.documents import render_documents
+from sap_assets_tests.support.dagster import later
 from sap_assets_tests.support.mcp import (
+    CALLS,
     LOOKUP_PATHS,
     answer,
     assert_annas,
@@ -160,6 +162,17 @@ def test_a_wrong_call_is_told_what_to_do(anna, tool, arguments, words):
 
     assert words in text
     assert "Correct the call" in text
+
+
+def test_every_tool_says_when_its_data_is_stale(own_site):
+    def says_stale(tool):
+        return any("is stale" in note for note in answer(anna, tool, **CALLS[tool])["notes"])
+
+    with serving(own_site.replace("[access]", '[access]\nmax_age = "99d"')) as server:
+        anna = server.program("ANNA")
+        assert not any(map(says_stale, CALLS))
+        with later(90 * 86400):
+            assert list(filter(says_stale, CALLS)) == list(CALLS)
 
 
 def test_an_unexpected_error_shows_its_text_to_neither_the_model_nor_the_log(anna, caplog):

@@ -30,7 +30,6 @@ def csrf_in(page):
 def test_a_backend_gets_what_the_user_that_it_names_may_see(server):
     assert count(server.program("anna")).json()["total"] == 3
     assert count(server.program("MAX")).json()["total"] == 2
-    assert count(server.program("NOBODY"), "suppliers").json()["total"] == 0
     unnamed = count(server.program(), "suppliers")
     assert (unnamed.status_code, "X-Act-As" in unnamed.text) == (403, True)
     for users in ([""], ["ANNA", "MAX"], [b"M\xdcLLER"]):
@@ -93,6 +92,12 @@ def test_a_change_of_clients_or_keys_applies_without_a_restart(own_site):
         assert count(server.nobody()).status_code == count(server.bearer("None")).status_code == 401
 
 
+def test_a_mistake_elsewhere_leaves_the_sign_in_as_it_is(own_site):
+    with serving(own_site.replace("[access]", "[alerts]\ntypo = 1\n[access]")) as server:
+        assert server.app.state.authenticator.link_token is None
+        assert count(server.program("ANNA")).json()["total"] == 3
+
+
 def test_a_sync_and_new_grants_apply_without_a_restart(site):
     with standin(ITEMS, *TABLES) as sap:
         sap.load("Items", items(5))
@@ -107,7 +112,8 @@ def test_a_sync_and_new_grants_apply_without_a_restart(site):
             add_user(sap, "MAX", "2000")
             sap.update("USR02", ("100", "ANNA"), UFLAG=64)
             read(site)
-            assert [count(c).json()["total"] for c in (anna, server.program("MAX"))] == [0, 2]
+            assert count(server.program("MAX")).json()["total"] == 2
+            assert (count(anna).status_code, "is locked" in count(anna).text) == (403, True)
 
 
 @pytest.mark.parametrize(
@@ -117,6 +123,8 @@ def test_a_sync_and_new_grants_apply_without_a_restart(site):
         ("PLANT_KEY", "UNSET_KEY", "UNSET_KEY .* is not set"),
         ("PLANT_KEY", "SHORT_KEY", "at least 16"),
         ('["items"]', '["itens"]', "Did you mean 'items'"),
+        ("acts_for_users", "acts_for_user", "Did you mean 'acts_for_users'"),
+        ("[serve.clients.plant]", "[server.clients.plant]", "Did you mean 'serve'"),
     ],
 )
 def test_a_mistake_in_a_client_stops_the_start(own_site, monkeypatch, old, new, said):

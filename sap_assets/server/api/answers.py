@@ -71,7 +71,6 @@ class Page(_Answer):
     """The records of this page."""
     next: str | None
     """Pass it as `after` to get the following page. It is null on the last."""
-    skipped: _Skipped = Field(default_factory=dict)
 
 
 class Group(_Answer):
@@ -88,7 +87,6 @@ class Counts(_Answer):
     """How many records meet `where`."""
     groups: list[Group]
     """Periods are in the order of time. Other groups go by size."""
-    skipped: _Skipped = Field(default_factory=dict)
 
 
 class Related(_Answer):

@@ -20,7 +20,7 @@ from sap_assets.server.service import Service
 _REFUSALS = {
     400: "The request is wrong, as with an unknown dataset or key.",
     401: "There is no valid key or token.",
-    403: "This caller may not make the request.",
+    403: "This caller may not make the request, or the user gets nothing of the dataset.",
     413: "The body is too large.",
     422: "The arguments do not fit the schema.",
     429: "The caller is over a limit. Wait for the seconds in Retry-After.",
@@ -79,4 +79,6 @@ async def datasets(
     ] = 10,
 ) -> Response:
     """Describe what this caller can ask: datasets, keys, common values and freshness."""
-    return await _answer(service, caller.datasets, dataset=dataset, common_values=common_values)
+    run = service.run_in_turn if common_values else service.run
+    catalog = await run(caller.datasets, dataset, common_values=common_values)
+    return json_response(catalog.to_json())

@@ -10,6 +10,7 @@ from pathlib import Path
 from sap_assets.config import Project
 from sap_assets.config.base import read_text
 from sap_assets.config.loading import read_toml
+from sap_assets.config.partial import require_valid_serve
 from sap_assets.config.secrets import read_secret
 from sap_assets.errors import ConfigError, suggest
 from sap_assets.index.search import Searcher
@@ -33,6 +34,7 @@ class Methods:
     @classmethod
     def of(cls, project: Project, provider: Provider | None = None) -> "Methods":
         """`provider` is kept, with the keys that it has fetched, if its settings are the same."""
+        require_valid_serve(project.path)
         secrets, oidc, login = project.secrets.now(), project.serve.oidc, None
         clients, mistakes = load_clients(project.serve.clients, secrets)
         if provider is None or provider.settings != oidc:

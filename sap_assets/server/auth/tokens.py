@@ -37,7 +37,11 @@ async def user_of_access_token(provider: Provider, token: str) -> str:
     settings = provider.settings
     claims = await verify(provider, token, settings.audience)
     if not _is_access_token(jwt.get_unverified_header(token), claims, settings):
-        raise invalid_token("is an ID token, or cannot be told from one. Send an access token")
+        message = (
+            "The token is an ID token, or cannot be told from one. Send an access token that has "
+            "the type at+jwt, or a scope other than openid."
+        )
+        raise Problem(401, "invalid_token", message)
     if missing := [scope for scope in settings.required_scopes if scope not in _scopes(claims)]:
         message = f"The token lacks the scope {' '.join(missing)}. Ask for it when you sign in."
         raise Problem(403, "insufficient_scope", message)
@@ -88,9 +92,10 @@ def _is_access_token(header: Claims, claims: Claims, settings: OidcSettings) -> 
     if str(header.get("typ")).lower() in ("at+jwt", "application/at+jwt"):
         return True
     kind = str(claims.get("typ") or claims.get("token_use")).lower()
-    if kind == "id" or claims.keys() & {"at_hash", "c_hash"}:
+    if kind in ("id", "refresh", "offline") or claims.keys() & {"at_hash", "c_hash"}:
         return False
-    if _scopes(claims) or kind in ("bearer", "access"):
+    # Cloud Foundry's UAA, on which XSUAA is built, gives its ID tokens the scope openid.
+    if any(scope != "openid" for scope in _scopes(claims)) or kind in ("bearer", "access"):
         return True
     # An ID token's audience is a client. Where ours is not known, a URI is taken for an API's.
     audiences = claims["aud"] if isinstance(claims["aud"], list) else [claims["aud"]]

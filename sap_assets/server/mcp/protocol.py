@@ -111,8 +111,10 @@ def create_server(service: Service, caller_of: Callable[[Any], Caller]) -> Serve
     ) -> types.CallToolResult:
         if call.name not in TOOLS:
             raise MCPError(types.INVALID_PARAMS, f"No such tool. {suggest(call.name, TOOLS)}")
-        caller = caller_of(context.request)
-        return await service.run(_call, TOOLS[call.name], caller, service.url, call.arguments or {})
+        caller, given = caller_of(context.request), call.arguments or {}
+        counts_values = call.name == "datasets" and given.get("dataset")
+        run = service.run_in_turn if counts_values else service.run
+        return await run(_call, TOOLS[call.name], caller, service.url, given)
 
     return Server(
         "sap-assets",

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import TypeVar
 from urllib.parse import urlencode
 
-from sap_assets.errors import BadRequest, Forbidden
+from sap_assets.errors import BadRequest
 from sap_assets.index.catalog import DatasetInfo
 from sap_assets.index.results import Group, Hits, RecordDetails
 from sap_assets.server.caller import Caller
@@ -24,6 +24,7 @@ _Answer = TypeVar("_Answer", bound=answers.Answer)
 
 def search(caller: Caller, url: str, asked: arguments.SearchArguments) -> answers.SearchAnswer:
     hits = caller.search(asked.query, dataset=asked.dataset, where=asked.where, limit=asked.limit)
+    stale = _stale_notes(caller.stale(asked.dataset))
 
     def answer(size: int) -> answers.SearchAnswer:
         results = [
@@ -32,7 +33,7 @@ def search(caller: Caller, url: str, asked: arguments.SearchArguments) -> answer
             )
             for hit in hits[:size]
         ]
-        notes = [*_search_notes(hits, results), *_skip_notes(hits.skipped)]
+        notes = [*_search_notes(hits, results), *_skip_notes(hits.skipped), *stale]
         return answers.SearchAnswer(notes=notes, skipped=hits.skipped, results=results)
 
     return _that_fits(answer, asked.limit)
@@ -68,12 +69,13 @@ def fetch(caller: Caller, url: str, asked: arguments.FetchArguments) -> answers.
     if asked.offset > length:
         raise BadRequest(f"offset: the text has only {length} characters. Start again from 0.")
     record = replace(details.record, text=details.record.text[asked.offset :])
+    stale = _stale_notes(caller.stale(record.citation.dataset))
 
     def answer(size: int) -> answers.FetchAnswer:
         characters = max(size, 500)
         end = asked.offset + characters
         shown = summary(record, url, characters=characters, values=characters // 100)
-        notes = [*_related_notes(details), *_skip_notes(details.skipped)]
+        notes = [*_related_notes(details), *_skip_notes(details.skipped), *stale]
         if end < length:
             notes.append(f"The text is cut at {end} of {length} characters. Go on with `offset`.")
         elif shown["cut"]:
@@ -114,15 +116,16 @@ def _related_notes(details: RecordDetails) -> Iterator[str]:
 
 
 def list_records(caller: Caller, url: str, asked: arguments.ListArguments) -> answers.ListAnswer:
+    stale = _stale_notes(caller.stale(asked.dataset))
+
     def answer(size: int) -> answers.ListAnswer:
         # A smaller page is asked for afresh, so that `next` follows its last record.
         page = caller.list(
             asked.dataset, where=asked.where, order_by=asked.order_by, limit=size, after=asked.after
         )
-        _require_access(page.skipped)
         shown = (summary(record, url, characters=300, values=5) for record in page.records)
         records = [answers.Summary(**fields) for fields in shown]
-        notes = [*_total_notes(page.total)]
+        notes = [*_total_notes(page.total), *stale]
         if page.next:
             notes.append(
                 f"This page has {len(records)} of {page.total} records. Pass `next` as `after` "
@@ -139,11 +142,11 @@ def count(caller: Caller, url: str, asked: arguments.CountArguments) -> answers.
     if asked.order_by and not asked.sum:
         raise BadRequest("order_by sorts by the sum, so name a number in `sum` too.")
     counts = caller.count(asked.dataset, where=asked.where, by=asked.by, sum=asked.sum)
-    _require_access(counts.skipped)
+    stale = _stale_notes(caller.stale(asked.dataset))
     groups = _by_sum(counts.groups, asked.order_by) if asked.order_by else counts.groups
 
     def answer(size: int) -> answers.CountAnswer:
-        notes = [*_total_notes(counts.total)]
+        notes = [*_total_notes(counts.total), *stale]
         if len(groups) > size:
             notes.append(
                 f"Only the first {size} of {len(groups)} groups are shown, so they do not add up "
@@ -175,10 +178,7 @@ def datasets(
     caller: Caller, url: str, asked: arguments.DatasetsArguments
 ) -> answers.DatasetsAnswer:
     catalog = caller.datasets(asked.dataset, common_values=_COMMON_VALUES if asked.dataset else 0)
-    notes = [*_skip_notes(catalog.skipped)]
-    notes += [
-        f"{each.name} is stale: tell the user its `read_at`." for each in catalog if each.stale
-    ]
+    notes = [*_skip_notes(catalog.skipped), *_stale_notes(each for each in catalog if each.stale)]
     if not asked.dataset:
         notes.append("Name a dataset to see the common values of its keys.")
 
@@ -223,10 +223,12 @@ def _dataset_url(url: str, dataset: str) -> str:
     return f"{url}/?{urlencode({'dataset': dataset})}"
 
 
-def _require_access(skipped: Mapping[str, str]) -> None:
-    """Raise where the user gets nothing of a dataset, since a model would report the total of 0."""
-    for name, reason in skipped.items():
-        raise Forbidden(f"This user gets nothing of {name}. {reason}")
+def _stale_notes(stale: Iterable[DatasetInfo]) -> list[str]:
+    return [
+        f"{each.name} is stale: SAP was last read {each.to_json()['read_at'] or 'at no known time'}"
+        ". Tell the user that SAP may have changed since."
+        for each in stale
+    ]
 
 
 def _total_notes(total: int) -> Iterator[str]:
