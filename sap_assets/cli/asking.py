@@ -1,8 +1,9 @@
 """The verbs `list`, `count` and `get`."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
 from decimal import Decimal
-from functools import partial
+from itertools import chain
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -62,15 +63,16 @@ def list_records(
 
     Unlike a search, it covers every record that may be seen, and gives their total.
     """
-    from sap_assets.index.search import MAX_LIMIT, PAGE_SIZE, Searcher
+    from sap_assets.index.search import PAGE_SIZE, Searcher
 
     _require_one_format(as_json, as_csv)
     where, access = parse_conditions(conditions), access_arguments(user, filters, all_scopes)
     with Searcher(context.obj) as searcher:
-        fetch = partial(searcher.list, dataset, where=where, order_by=order_by, **access)
+        asked = {"where": where, "order_by": order_by, "after": after, **access}
         if as_csv and limit is None:
-            return _print_all_pages(partial(fetch, limit=MAX_LIMIT), after)
-        page = fetch(limit=PAGE_SIZE if limit is None else limit, after=after)
+            with closing(searcher.list_all(dataset, **asked)) as pages:
+                return _print_all_pages(pages)
+        page = searcher.list(dataset, limit=PAGE_SIZE if limit is None else limit, **asked)
     _warn_of(page.skipped)
     if as_json:
         return print_json(page.to_json())
@@ -187,18 +189,12 @@ def _require_one_format(as_json: bool, as_csv: bool) -> None:
         raise BadRequest("--json and --csv exclude each other. Choose one.")
 
 
-def _print_all_pages(fetch: "Callable[..., Page]", after: str | None) -> None:
-    """Print every page as one CSV, holding only one page at a time."""
-
-    def rows(page: "Page") -> Iterator[list[object]]:
-        yield from page.to_table().rows
-        while page.next:
-            page = fetch(after=page.next)
-            yield from page.to_table().rows
-
-    first = fetch(after=after)
+def _print_all_pages(pages: "Iterator[Page]") -> None:
+    """Print every page as one CSV, without holding them all."""
+    first = next(pages)
     _warn_of(first.skipped)
-    print_csv(first.to_table().columns, rows(first))
+    rows = (row for page in chain([first], pages) for row in page.to_table().rows)
+    print_csv(first.to_table().columns, rows)
 
 
 def _print_details(details: "RecordDetails") -> None:

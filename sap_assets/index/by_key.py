@@ -10,6 +10,7 @@ from sap_assets.config import Dataset
 from sap_assets.errors import BadRequest
 from sap_assets.index.open_index import OpenIndex
 from sap_assets.index.record_query import select_records
+from sap_assets.index.urls import exact_text
 from sap_assets.knowledge.fields import as_text
 from sap_assets.knowledge.identity import key_lookup, key_text
 from sap_assets.knowledge.key_forms import is_draft_field, normal_value
@@ -23,22 +24,22 @@ def find_document(
 ) -> dict[str, Any] | None:
     """The document that cites this key, or None if it is hidden or missing.
 
-    Case and leading zeros count only where two visible records differ in nothing else. A key of
-    one field may be given as its value alone.
+    Case, padding and leading zeros count only where two visible records differ in nothing else.
+    A key of one field may be given as its value alone.
     """
     with select_records(index, access, dataset) as selection:
         fields = Reading.load(selection.db, dataset).key_fields
         wanted = _whole_key(selection.keys.dataset, fields, key)
         query = sa.select(documents.c.record_id).where(
             documents.c.dataset == dataset,
-            documents.c.key_lookup.in_(_lookups(wanted)),
+            documents.c.key_lookup.in_(_lookups({f: as_text(v) for f, v in wanted.items()})),
         )
         candidates = selection.documents_among(query)
-    for form in (str, normal_value):
+    for form in (exact_text, as_text, _normal_text):
         found = [
             document
             for document in candidates
-            if all(form(as_text(document["citation"]["key"][f])) == form(wanted[f]) for f in wanted)
+            if all(form(document["citation"]["key"][f]) == form(wanted[f]) for f in wanted)
         ]
         if len(found) > 1:
             raise BadRequest(
@@ -48,6 +49,10 @@ def find_document(
         if found:
             return dict(found[0])
     return None
+
+
+def _normal_text(value: object) -> object:
+    return normal_value(as_text(value))
 
 
 def _whole_key(dataset: Dataset, fields: Sequence[str], key: object) -> dict[str, str]:
@@ -64,7 +69,7 @@ def _whole_key(dataset: Dataset, fields: Sequence[str], key: object) -> dict[str
             "fields, and for no other."
         )
     given = (field for field in fields if field in parts)
-    return {f: as_text(parts[f]).encode(errors="replace").decode() for f in given}
+    return {f: exact_text(parts[f]).encode(errors="replace").decode() for f in given}
 
 
 def _lookups(key: Mapping[str, str]) -> list[str]:

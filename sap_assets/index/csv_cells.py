@@ -14,14 +14,15 @@ _FORMULA_START = {".": re.compile(f"(^|;){_FORMULA}"), ",": re.compile(f"(^|[,;]
 
 def csv_cell(value: object, decimal_mark: str = ".") -> str:
     """The cell's text, with an apostrophe before whatever a spreadsheet would calculate."""
-    text = one_line(_text(value, decimal_mark))
+    text = one_line(cell_text(value, decimal_mark))
     is_number = _NUMBER[decimal_mark].fullmatch(text)
     return text if is_number else _FORMULA_START[decimal_mark].sub(r"\1'", text)
 
 
-def _text(value: object, decimal_mark: str) -> str:
+def cell_text(value: object, decimal_mark: str) -> str:
+    """A value, or several, as one line of text."""
     if isinstance(value, list):
-        return " | ".join(_text(each, decimal_mark) for each in value)
+        return " | ".join(cell_text(each, decimal_mark) for each in value)
     if isinstance(value, Decimal):
         return format(value, "f").replace(".", decimal_mark)
     return "" if value is None else " | ".join(str(value).splitlines())

@@ -1,6 +1,9 @@
 """List the matching documents in order, a page at a time."""
 
 from base64 import urlsafe_b64decode, urlsafe_b64encode
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from itertools import islice
 from typing import Any, NamedTuple
 
 import orjson
@@ -47,6 +50,23 @@ def list_documents(
 
     Records without a value come last, and ties are in the order in which they were first read.
     """
+    pages = list_pages(index, access, dataset, where, order_by, limit, after, only_first=True)
+    with closing(pages):
+        return next(pages)
+
+
+def list_pages(
+    index: OpenIndex,
+    access: Access,
+    dataset: str,
+    where: Where | None,
+    order_by: str | None,
+    limit: int,
+    after: str | None,
+    *,
+    only_first: bool = False,
+) -> Generator[Page, None, None]:
+    """Every page from `after` on, all from one snapshot. The first may be empty."""
     if type(limit) is not int or not 1 <= limit <= MAX_LIMIT:
         raise BadRequest(f"The limit must be a whole number from 1 to {MAX_LIMIT:,}.")
     if not isinstance(order_by, str | None):
@@ -63,13 +83,17 @@ def list_documents(
         query = fingerprint(index.state.id, dataset, asked, order_by, order_type)
         start = None if after is None else _read_cursor(after, query)
         ids = selection.ids()
-        places = _places(selection, ids, key, order_by != key, start, limit + 1)
-        is_whole = start is None and len(places) <= limit
-        return Page(
-            total=len(places) if is_whole else selection.count(ids),
-            documents=selection.documents([place.record_id for place in places[:limit]]),
-            next=_write_cursor(places[limit - 1], query) if len(places) > limit else None,
-        )
+        most = limit + 1 if only_first else None
+        rest = _places(selection, ids, key, order_by != key, start, most)
+        places = list(rest if only_first else islice(rest, limit + 1))
+        total = len(places) if start is None and len(places) <= limit else selection.count(ids)
+        while True:
+            documents = selection.documents([place.record_id for place in places[:limit]])
+            cursor = _write_cursor(places[limit - 1], query) if len(places) > limit else None
+            yield Page(total, documents, cursor)
+            if only_first or not cursor:
+                return
+            places = [places[limit], *islice(rest, limit)]
 
 
 def _places(
@@ -78,15 +102,15 @@ def _places(
     key: str | None,
     descending: bool,
     start: _Place | None,
-    limit: int,
-) -> list[_Place]:
+    limit: int | None,
+) -> Iterator[_Place]:
     """The first places after `start`. Of several values, the one that comes first counts."""
     if key is None:
         record_id = ids.subquery().c.record_id
         plain = sa.select(record_id).where(record_id > (start.record_id if start else 0))
-        return [
+        return (
             _Place(None, i) for i in selection.db.scalars(plain.order_by(record_id).limit(limit))
-        ]
+        )
     first, view = sa.func.max if descending else sa.func.min, selection.views().subquery()
     sort_key: sa.ColumnElement[Any] = metadata_values.c.value
     if not selection.keys.stored[key].type.has_order:
@@ -108,7 +132,7 @@ def _places(
         query = query.where(beyond | tied | found.value.is_(None))
     order = (found.value.desc() if descending else found.value.asc()).nulls_last()
     query = query.order_by(order, found.record_id).limit(limit)
-    return [_Place(*place) for place in selection.db.execute(query)]
+    return (_Place(*place) for place in selection.db.execute(query))
 
 
 def _write_cursor(place: _Place, query: str) -> str:

@@ -2,8 +2,8 @@
 
 import copy
 import os
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Generator, Mapping, Sequence
+from contextlib import AbstractContextManager, closing
 from dataclasses import replace
 from functools import partial
 from typing import Self, get_args
@@ -15,7 +15,7 @@ from sap_assets.errors import BadRequest, suggest
 from sap_assets.index.catalog import Catalog, describe_datasets
 from sap_assets.index.counting import count_documents
 from sap_assets.index.hits import Citation, Hit
-from sap_assets.index.listing import list_documents
+from sap_assets.index.listing import list_documents, list_pages
 from sap_assets.index.live_index import LiveIndex
 from sap_assets.index.open_index import OpenIndex
 from sap_assets.index.pipeline import run_search
@@ -139,6 +139,32 @@ class Searcher:
             request.log(records)
             layout = Layout.of(index.state, named)
             return Page(page.total, records, page.next, layout, access.refusals)
+
+    def list_all(
+        self,
+        dataset: str,
+        *,
+        where: Where | None = None,
+        order_by: str | None = None,
+        after: str | None = None,
+        user: str | None = None,
+        filters: Filters | None = None,
+        all_scopes: bool = False,
+    ) -> Generator[Page, None, None]:
+        """Yield every page of `list`, as the records and the grants were at the first.
+
+        A sync meanwhile neither drops nor repeats a record. Read to the end promptly, or close it.
+        """
+        with self._request("list", user, filters, all_scopes) as request:
+            index, named = request.index, request.settings.dataset(dataset)
+            access, layout = request.access([named]), Layout.of(index.state, named)
+            pages = list_pages(index, access, dataset, where, order_by, MAX_LIMIT, after)
+            with closing(pages):
+                for page in pages:
+                    records = [Record.from_document(each, named.recipe) for each in page.documents]
+                    request.log(records)
+                    request.write_log()
+                    yield Page(page.total, records, page.next, layout, access.refusals)
 
     def count(
         self,

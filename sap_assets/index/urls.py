@@ -15,10 +15,15 @@ def record_url(recipe: Recipe, key: Mapping[str, object]) -> str | None:
     """
     if not recipe.link or recipe.transforms_any(key) or not {*recipe.link_fields} <= {*key}:
         return None
-    return LINK_FIELD.sub(lambda field: quote(as_text(key[field[1]]), safe=""), recipe.link)
+    return LINK_FIELD.sub(lambda field: quote(exact_text(key[field[1]]), safe=""), recipe.link)
+
+
+def exact_text(value: object) -> str:
+    """A key's value with its spaces, since " 7" and "7" are two records in SAP."""
+    return value if isinstance(value, str) else as_text(value)
 
 
 def record_path(citation: Citation) -> str:
     """The path of the record's page on our server, such as /records/orders?SalesOrder=4711."""
-    key = {field: as_text(value) for field, value in citation.key.items()}
+    key = {field: exact_text(value) for field, value in citation.key.items()}
     return f"/records/{quote(citation.dataset, safe='')}?{urlencode(key, quote_via=quote)}"

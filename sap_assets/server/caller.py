@@ -1,6 +1,6 @@
 """Who is asking, and the index as they may see it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -84,6 +84,9 @@ class Caller:
 
     def list(self, dataset: str, **options: Any) -> Page:
         return self._unless_refused(self._ask(self.searcher.list, [dataset], dataset, **options))
+
+    def list_all(self, dataset: str, **options: Any) -> Generator[Page, None, None]:
+        return self._ask(self.searcher.list_all, [dataset], dataset, **options)
 
     def count(self, dataset: str, **options: Any) -> Counts:
         return self._unless_refused(self._ask(self.searcher.count, [dataset], dataset, **options))

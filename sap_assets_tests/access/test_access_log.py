@@ -48,6 +48,18 @@ def test_the_log_says_who_got_which_documents_and_holds_no_query(site, sap, stat
     assert not site.files_holding("zeppelin")
 
 
+def test_each_page_of_a_whole_list_is_logged_before_it_is_given(site, sap, monkeypatch):
+    monkeypatch.setattr("sap_assets.index.search.MAX_LIMIT", 1)
+    given = []
+    with Searcher(prepared(site, sap).path) as searcher:
+        for page in searcher.list_all("items", user="ANNA"):
+            given.insert(0, {"items": [record.document_id for record in page.records]})
+            assert logged(site)[0]["documents"] == given[0]
+
+    assert len(given) > 1
+    assert [entry["documents"] for entry in logged(site)] == given
+
+
 def test_a_name_with_an_umlaut_is_found_in_either_case(site, sap):
     prepared(site, sap).search("item", user="Müller")
 

@@ -69,3 +69,5 @@ def test_every_page_fits_the_screen_and_passes_axe(program, server, locale, colo
 
             assert barriers(page, program) == [], address
             assert page.evaluate("document.documentElement.scrollWidth") <= viewport["width"]
+        page.evaluate("document.body.append(document.createElement('button'))")
+        assert "button-name" in dict(barriers(page, program))

@@ -136,6 +136,13 @@ def test_an_unclear_filter_gives_advice_and_no_records(anna, filters, advice):
     assert advice in page.text
 
 
+def test_a_date_may_be_typed_with_dots_but_not_with_slashes(anna):
+    page = anna("/?dataset=items&typed=de&from.date=02.2026&to.date=20.2.2026")
+
+    assert page.address == "/?dataset=items&from.date=2026-02&to.date=2026-02-20"
+    assert anna("/?dataset=items&typed=en&from.date=01/02/2026").status == 400
+
+
 def test_dates_include_both_ends_and_a_chip_removes_its_filter(anna):
     page = anna("/?dataset=items&from.date=2026-02&to.date=2026-02-20")
 

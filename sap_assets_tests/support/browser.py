@@ -16,13 +16,16 @@ from playwright.sync_api import sync_playwright
 from sap_assets_tests.support.outside import unavailable
 
 AXE_VERSION = "4.14.1"
+# Describing and sending back the checks that passed would take longer than the checks.
+_VIOLATIONS = """axe.run({preload: false, resultTypes: ["violations"]}).then(
+    found => found.violations.map(rule => [rule.id, rule.nodes.map(node => node.html)]))"""
 
 
 @contextmanager
 def browsing(program, url, *also_reached, **options):
     """A page that can reach only these addresses. `options` are those of a Playwright context."""
     with sync_playwright() as playwright:
-        quiet = ["--disable-background-networking", "--disable-component-update"]
+        quiet = ["--disable-background-networking", "--disable-component-update", "--disable-gpu"]
         browser = playwright.chromium.launch(executable_path=program("chromium"), args=quiet)
         context = browser.new_context(base_url=url, **options)
         context.set_default_timeout(60_000)
@@ -38,8 +41,7 @@ def barriers(page, program):
     """Every rule of axe-core that the page breaks, with the elements at fault."""
     # Unlike a script element, this is not subject to the page's content security policy.
     page.evaluate(_axe_source(program))
-    violations = page.evaluate("axe.run({preload: false})")["violations"]
-    return [(rule["id"], [node["html"] for node in rule["nodes"]]) for rule in violations]
+    return page.evaluate(_VIOLATIONS)
 
 
 @cache

@@ -18,6 +18,9 @@ def read_amount(typed: str, language: Language) -> Decimal | None:
     types 10.000 into an English page is as likely to mean ten thousand as ten.
     """
     text = " ".join(typed.replace("\u2212", "-").split())
+    # SAP writes the minus last, and a price tag has 5,- for 5,00.
+    text = re.sub(r"^([0-9].*[0-9])-$", r"-\1", re.sub(r"(?<=[0-9])([.,])-$", r"\g<1>00", text))
+    text = re.sub(r"^(-?)(?=[.,])", r"\g<1>0", text)
     own = _MARKS[language.code]
     if _AMBIGUOUS.fullmatch(text) and own[0] in text:
         return None

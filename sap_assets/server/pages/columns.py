@@ -1,7 +1,7 @@
 """A dataset's metadata keys as people see them: a label, and values in their language."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date, datetime
 from decimal import Decimal
@@ -11,6 +11,7 @@ from sap_assets.config import Project
 from sap_assets.index.catalog import DatasetInfo, KeyInfo
 from sap_assets.knowledge.value_types import DATE_KINDS, ValueType, parse_number
 from sap_assets.server.language import Language
+from sap_assets.sources.values import currency_decimals
 
 _WORD_START = re.compile(r"_+|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 
@@ -64,11 +65,14 @@ class Column:
             return moment.astimezone(ZoneInfo(self.zone)) if is_ordinary else moment
         return text
 
-    def show(self, text: str, decimals: int = 0) -> str:
+    def show(self, text: str, unit: str | None = None) -> str:
+        """Write a value for people. A number's `unit` is its currency or unit, if that is known."""
         _ = self.language.gettext
         match self.typed(text):
             case Decimal() as number:
-                return self.language.number(number, decimals or self.decimals([text]))
+                stored = len(format(number, "f").partition(".")[2])
+                decimals = (currency_decimals(unit.upper()) or 0) if unit else stored
+                return self.language.number(number, decimals)
             case datetime() as moment:
                 return self.language.moment(moment)
             case date() as day:
@@ -76,10 +80,11 @@ class Column:
         flags = {"true": _("Yes"), "false": _("No")} if self.info.type == "boolean" else {}
         return flags.get(text, text)
 
-    def decimals(self, texts: Sequence[str]) -> int:
-        """The places at which these numbers line up. SAP's trailing zeros are not stored."""
-        places = max((len(text.partition(".")[2]) for text in texts), default=0)
-        return max(places, 2) if places or self.info.unit else 0
+    def shown_in(self, metadata: Mapping[str, str | list[str]]) -> list[str]:
+        """A record's values. With several units, it is unknown which number has which."""
+        unit = metadata.get(self.info.unit or "")
+        only_unit = unit if isinstance(unit, str) else None
+        return [self.show(text, only_unit) for text in self.values_in(metadata)]
 
 
 def columns_of(dataset: DatasetInfo, project: Project, language: Language) -> list[Column]:

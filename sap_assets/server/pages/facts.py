@@ -12,7 +12,8 @@ from sap_assets.server.pages.columns import Column, readable
 from sap_assets.server.pages.marking import Piece, mark, shorten
 
 # A child's row has several labels, and stays one line.
-_LABELLED = re.compile(r"([^:;]{1,40}): (?!.*; [^:;]{1,40}: )(.+)")
+_CHILD_ROW = re.compile(r"[^:;]{1,40}: .*; [^:;]{1,40}: ")
+_LABELLED = re.compile(r"([^:;]{1,40}): (.+)")
 _FACTS_IN_A_HIT = 6
 _SHORT_FACT = 30
 _CHARACTERS_IN_A_FACT = 170
@@ -32,13 +33,24 @@ def facts_of(record: Cited, dataset: DatasetInfo | None, columns: Sequence[Colum
     facts = [_fact_in(line) for line in record.text.splitlines() if line.strip()]
     for column in columns:
         if values := column.values_in(record.metadata):
-            shown = ", ".join(map(column.show, values))
+            shown = ", ".join(column.shown_in(record.metadata))
             _merge(facts, Fact(column.label, ", ".join(values), shown, column.key))
     labels = dataset.key_fields if dataset else {}
     for field, value in record.citation.key.items():
         if text := as_text(value):
             _merge(facts, Fact(readable(labels.get(field, field)), text, text))
     return _with_units_attached(facts, columns)
+
+
+def with_paragraphs(facts: Sequence[Fact]) -> list[Fact]:
+    """Join the lines of a long text to the fact that they continue."""
+    joined: list[Fact] = []
+    for fact in facts:
+        if fact.label or not joined or joined[-1].key or _CHILD_ROW.match(fact.stored):
+            joined.append(fact)
+        else:
+            joined[-1] = replace(joined[-1], shown=f"{joined[-1].shown}\n{fact.shown}")
+    return joined
 
 
 def summary(
@@ -62,7 +74,7 @@ def _marked(fact: Fact, query_words: Sequence[str]) -> list[Piece]:
 
 
 def _fact_in(line: str) -> Fact:
-    if match := _LABELLED.fullmatch(line):
+    if not _CHILD_ROW.match(line) and (match := _LABELLED.fullmatch(line)):
         return Fact(match[1], match[2], match[2])
     return Fact("", line, line)
 
@@ -70,9 +82,8 @@ def _fact_in(line: str) -> Fact:
 def _merge(facts: list[Fact], new: Fact) -> None:
     """Add a fact, in the place of a line that says the same."""
     for place, fact in enumerate(facts):
-        is_same_number = (number := parse_number(fact.stored)) and number == parse_number(
-            new.stored
-        )
+        number = parse_number(fact.stored)
+        is_same_number = number is not None and number == parse_number(new.stored)
         if readable(fact.label) == new.label and (fact.stored == new.stored or is_same_number):
             facts[place] = new if new.key else replace(fact, label=new.label)
             return

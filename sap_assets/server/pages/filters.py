@@ -18,6 +18,8 @@ from sap_assets.stores.filters import Interval
 
 _MOST_CHECKBOXES = 7
 _DAY = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
+# With dots, the day always comes first. With slashes, it depends on the country.
+_DOTTED_DATE = re.compile(r"(?:([0-9]{1,2})\. ?)?([0-9]{1,2})\. ?([0-9]{4})")
 
 
 @dataclass(frozen=True)
@@ -101,6 +103,8 @@ class FilterForm:
             amount = read_amount(text, self.typed_in)
             # The Searcher refuses the empty text, so an unclear amount is never passed on.
             return "" if amount is None else unambiguous(format(amount, "f"))
+        if column.is_date and (dotted := _DOTTED_DATE.fullmatch(text)):
+            return "-".join(part.zfill(2) for part in reversed(dotted.groups()) if part)
         known = [each.value for each in column.info.common_values]
         alike = [value for value in known if value.casefold() == text.casefold()]
         return alike[0] if len(alike) == 1 and not column.info.more_values else text

@@ -12,7 +12,7 @@ from sap_assets.server.dependencies import CurrentCaller, CurrentService
 from sap_assets.server.language import language_of
 from sap_assets.server.pages.asking import dataset_in
 from sap_assets.server.pages.columns import columns_of, readable
-from sap_assets.server.pages.facts import facts_of
+from sap_assets.server.pages.facts import facts_of, with_paragraphs
 from sap_assets.server.pages.notices import left_out
 from sap_assets.server.pages.query import Query
 from sap_assets.server.pages.table import RecordTable
@@ -61,7 +61,7 @@ def _page(request: Request, caller: Caller, name: str) -> Response:
         "search/record.html",
         record=record,
         dataset=dataset,
-        facts=facts_of(record, dataset, columns),
+        facts=with_paragraphs(facts_of(record, dataset, columns)),
         named={r.key: r.records for r in details.related if r.direction == "outgoing"},
         tables=[table(related) for related in details.related],
         left_out=left_out(details.errors),

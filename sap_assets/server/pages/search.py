@@ -23,6 +23,7 @@ from sap_assets.server.pages.filters import FilterForm
 from sap_assets.server.pages.marking import Piece, mark
 from sap_assets.server.pages.notices import left_out
 from sap_assets.server.pages.query import Query
+from sap_assets.server.pages.spreadsheets import MAX_EXCEL_RECORDS
 from sap_assets.server.pages.table import PAGE_SIZE, RecordTable, totals_of
 from sap_assets.server.rendering import render
 
@@ -111,6 +112,7 @@ def _table(caller: Caller, form: FilterForm, dataset: DatasetInfo) -> dict[str, 
     )
     return {
         "page": page,
+        "fits_excel": page.total <= MAX_EXCEL_RECORDS,
         "pages": max(math.ceil(page.total / PAGE_SIZE), query.page),
         "table": RecordTable.of(page.records, dataset, form.columns, form.language),
         "totals": totals_of(caller, query, form.columns),

@@ -39,14 +39,13 @@ class RecordTable:
         language: Language,
     ) -> Self:
         """Lay out the records, without titles if they only repeat the other cells."""
-        cells = [_cells(records, column) for column in columns]
         rows = [
             Row(
                 record_path(record.citation),
                 [record.title, *(as_text(record.citation.key[f]) for f in dataset.key_fields)],
-                [column[place] for column in cells],
+                ["\n".join(column.shown_in(record.metadata)) for column in columns],
             )
-            for place, record in enumerate(records)
+            for record in records
         ]
         labels = [language.gettext("Title"), *map(readable, dataset.key_fields.values())]
         if all(map(_title_adds_nothing, rows)):
@@ -76,15 +75,10 @@ def _sums(caller: Caller, query: Query, column: Column) -> list[tuple[str, str]]
         counts = caller.count(query.dataset, where=query.where(), sum=column.key)
     except BadRequest:
         return None
-    none = column.language.gettext("without unit")
-    return [
-        (column.show(format(group.sum, "f")), " ".join(u or none for u in group.by.values()))
-        for group in counts.groups
-        if group.sum is not None
-    ]
-
-
-def _cells(records: Sequence[Record], column: Column) -> list[str]:
-    values = [column.values_in(record.metadata) for record in records]
-    decimals = column.decimals([text for texts in values for text in texts])
-    return ["\n".join(column.show(text, decimals) for text in texts) for texts in values]
+    sums = []
+    for group in counts.groups:
+        if group.sum is not None:
+            unit = group.by.get(column.info.unit or "")
+            none = column.language.gettext("without unit") if group.by else ""
+            sums.append((column.show(format(group.sum, "f"), unit), unit or none))
+    return sums
