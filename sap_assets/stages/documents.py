@@ -23,13 +23,13 @@ from sap_assets.state.tables import documents, records
 from sap_assets.state.totals import Total
 from sap_assets.state.workspace import Outcome, Workspace
 
-_COLUMNS = "record_id", "dataset", "sequence", "deleted", "key_lookup", "content", "content_hash"
+_COLUMNS = "record_id", "dataset", "sequence", "deleted", "key_lookup", "content", "document_hash"
 _RECORDS = sa.select(
     records.c.id,
     records.c.document_id,
     records.c.content,
     records.c.scope_hash,
-    documents.c.content_hash,
+    documents.c.document_hash,
 ).outerjoin(documents, documents.c.record_id == records.c.id)
 
 
@@ -59,7 +59,7 @@ def render_documents(workspace: Workspace) -> Outcome:
             values = _values(name, rows, lister, renderer.scoped)
             with state.write() as db, gaps.tracking(db, [row.id for row in rows]):
                 put_rows(db, documents, _COLUMNS, written)
-                replace_values(db, [row.id for row in rows if row.content_hash], values)
+                replace_values(db, [row.id for row in rows if row.document_hash], values)
                 progress.save(db, name)
         progress.keys, progress.has_views = keys, bool(renderer.scoped)
         with state.write() as db:
@@ -130,10 +130,10 @@ def _render(
             views = renderer.scoped.views(document_id, fields)
             document["views"] = [renderer.render_view(view) for view in views]
         content = orjson.dumps({"document_id": document_id, **document, "scope_hash": scope_hash})
-        if (content_hash := digest(content)) != stored_hash:
+        if (document_hash := digest(content)) != stored_hash:
             lookup, sequence = key_lookup(key_text(key)), progress.next_sequence()
             written.append(
-                (record_id, dataset, sequence, False, lookup, content.decode(), content_hash)
+                (record_id, dataset, sequence, False, lookup, content.decode(), document_hash)
             )
             outcome.counts["changed" if stored_hash else "added"] += 1
     return written

@@ -19,8 +19,8 @@ import sqlalchemy as sa
 from sap_assets.errors import ConfigError
 from sap_assets.state import grant_tables, rap_tables
 from sap_assets.state.access_log import LOG_FILE
-from sap_assets.state.database import migrate
 from sap_assets.state.location import SQLITE_FILE, open_sqlite
+from sap_assets.state.upgrade import has_current_format, migrate, reporting_upgrade
 
 _MANIFEST = "sap-assets-backup.json"
 _FORMAT = 1
@@ -107,8 +107,11 @@ def reading(file: Path, scratch: Path) -> Iterator[tuple[sa.Connection, str]]:
         ) from None
     with open_sqlite(scratch / SQLITE_FILE) as db:
         try:
-            migrate(db)
+            is_current = has_current_format(db)
         except ConfigError:
             raise newer from None
+        if not is_current:
+            with reporting_upgrade():
+                migrate(db)
         db.commit()
         yield db, manifest["taken_at"]

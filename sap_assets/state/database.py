@@ -12,10 +12,8 @@ import sqlalchemy as sa
 from sap_assets.config import Project, read_secret
 from sap_assets.errors import ConfigError, SapAssetsError, TransientError
 from sap_assets.state import location, locks, ownership, tables, text_order
+from sap_assets.state.upgrade import has_current_format, migrate, reporting_upgrade
 
-SCHEMA_VERSION = "0002"
-# Dagster keeps its own version under Alembic's default name, perhaps in the same database.
-VERSION_TABLE = "sap_assets_version"
 _SQLITE_WAIT_SECONDS = 600
 _SCRATCH = "scratch"
 
@@ -34,7 +32,9 @@ class State:
         self.engine = _create_engine(project)
         self.is_sqlite = self.engine.dialect.name == "sqlite"
         try:
-            if self._version() != SCHEMA_VERSION:
+            with self.read() as db:
+                is_current = has_current_format(db)
+            if not is_current:
                 self._migrate()
             with self.read() as db:
                 ownership.claim(project, db)
@@ -130,12 +130,6 @@ class State:
                     "erased data. Close that program and run this again."
                 )
 
-    def _version(self) -> str | None:
-        with self.read() as db:
-            if not sa.inspect(db).has_table(VERSION_TABLE):
-                return None
-            return db.exec_driver_sql(f"SELECT version_num FROM {VERSION_TABLE}").scalar()
-
     def _stored_id(self) -> str:
         with self.read() as db:
             return location.id_of(db)
@@ -145,28 +139,15 @@ class State:
             self._is_unrecorded = not location.record_postgresql(self._project.data_dir, db)
 
     def _migrate(self) -> None:
-        with self.lock("migration"):
+        with reporting_upgrade(), self.lock("migration"):
             if self.is_sqlite:
                 with self.read() as db:
                     # Nine vectors fit, where two pages of the default size hold eight.
                     db.exec_driver_sql("PRAGMA page_size=8192")
                     db.exec_driver_sql("PRAGMA journal_mode=WAL")
+            # One transaction, so a process that is killed leaves the earlier format whole.
             with self.write() as db:
                 migrate(db)
-
-
-def migrate(db: sa.Connection) -> None:
-    from alembic import command, config, util
-
-    settings = config.Config(attributes={"connection": db})
-    scripts = str(Path(__file__).with_name("migrations"))
-    settings.set_main_option("script_location", scripts.replace("%", "%%"))
-    try:
-        command.upgrade(settings, "head")
-    except util.CommandError:
-        raise ConfigError(
-            "The state database was written by a newer sap-assets. Upgrade this one."
-        ) from None
 
 
 @contextmanager

@@ -77,7 +77,7 @@ documents = sa.Table(
     sa.Column("deleted", sa.Boolean, nullable=False),
     sa.Column("key_lookup", sa.Text),
     sa.Column("content", TemplatedJson(_DOCUMENT + "}")),
-    sa.Column("content_hash", sa.Text),
+    sa.Column("document_hash", sa.Text),
     sa.Index("documents_by_sequence", "dataset", "sequence", "deleted"),
     sa.Index("documents_by_key", "dataset", "key_lookup"),
 )

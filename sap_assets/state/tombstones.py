@@ -29,7 +29,7 @@ def tombstone_downstream(db: sa.Connection, name: str) -> None:
     rendered = sa.select(documents.c.record_id).where(~documents.c.deleted)
     for record_id in db.scalars(rendered.where(documents.c.record_id.in_(gone))).all():
         emptied = documents.update().values(
-            deleted=True, key_lookup=None, content=None, content_hash=None
+            deleted=True, key_lookup=None, content=None, document_hash=None
         )
         mine = documents.c.record_id == record_id
         db.execute(emptied.where(mine).values(sequence=rendering.next_sequence()))

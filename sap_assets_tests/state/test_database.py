@@ -8,7 +8,8 @@ from sap_assets.config import load_project
 from sap_assets.errors import ConfigError, TransientError
 from sap_assets.state import tables
 from sap_assets.state.bulk import put_rows
-from sap_assets.state.database import VERSION_TABLE, State
+from sap_assets.state.database import State
+from sap_assets.state.upgrade import VERSION_TABLE
 from sap_assets_tests.support.servers import (
     PASSWORD,
     POSTGRESQL_TABLE,

@@ -20,6 +20,7 @@ def downgrade(db):
     for table in sa.inspect(db).get_table_names():
         if table not in _TABLES.split():
             db.exec_driver_sql(f"DROP TABLE {table}")
+    db.exec_driver_sql("ALTER TABLE documents RENAME COLUMN document_hash TO content_hash")
     db.exec_driver_sql("UPDATE sap_assets_version SET version_num = '0001'")
     # Format 1 rendered its documents without types, and so under another fingerprint.
     db.exec_driver_sql(

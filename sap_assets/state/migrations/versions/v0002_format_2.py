@@ -1,4 +1,7 @@
-"""Keep-out entries that can be lifted, a record of erasures, and a table of metadata values."""
+"""From version 0.1 to 0.2: metadata values, keep-out entries that can be lifted, and new tables.
+
+Documents, chunks and vectors are not rewritten, since `column_types` reads their earlier form.
+"""
 
 import hashlib
 import json
@@ -21,7 +24,14 @@ _DOCUMENTS = sa.text(
 
 
 def upgrade() -> None:
+    # A step of version 0.1 that still runs must fail, or its documents would lack their values.
+    op.execute("ALTER TABLE documents RENAME COLUMN content_hash TO document_hash")
     _add_metadata_values()
+    _widen_keep_out_entries()
+    _add_empty_tables()
+
+
+def _widen_keep_out_entries() -> None:
     earlier = op.get_bind().exec_driver_sql("SELECT secret, digest FROM forgotten").all()
     op.drop_table("forgotten")
     forgotten = op.create_table(
@@ -36,6 +46,9 @@ def upgrade() -> None:
     )
     unknown = {"kind": "format_1", "request": "", "origin": "", "fields": ""}
     op.bulk_insert(forgotten, [{"secret": s, "digest": d, **unknown} for s, d in earlier])
+
+
+def _add_empty_tables() -> None:
     op.create_table(
         "drills",
         sa.Column("dataset", sa.Text(), primary_key=True),
@@ -91,6 +104,8 @@ def _add_metadata_values() -> None:
     op.create_index(
         "metadata_by_value", table.name, ["dataset", "key", "value", "record_id", "view_number"]
     )
+    if after and db.dialect.name == "postgresql":
+        op.execute("ANALYZE metadata_values")
     _record_keys(db, kinds)
 
 
