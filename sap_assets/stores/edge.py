@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 import qdrant_edge as edge
 
+from sap_assets.config.recipes import RESERVED_METADATA
 from sap_assets.errors import SapAssetsError, TransientError
 from sap_assets.state.queries import in_batches
 from sap_assets.stores import base as store
-from sap_assets.stores import edge_layout
+from sap_assets.stores import edge_layout, edge_payload
 from sap_assets.stores.base import (
     DENSE,
     SPARSE,
@@ -66,7 +67,8 @@ class EdgeStore(store.Store):
             shard = edge.EdgeShard.create(str(folder), edge_layout.shard_settings(dimensions))
             try:
                 for key, is_scope in indexed_keys.items():
-                    shard.update(edge_layout.metadata_index(key, is_scope=is_scope))
+                    if key not in RESERVED_METADATA:  # Those are the same in every point.
+                        shard.update(edge_layout.metadata_index(key, is_scope=is_scope))
                 for path in number_paths(ranged_keys):
                     shard.update(edge_layout.number_index(path))
                 shard.flush()
@@ -153,10 +155,12 @@ class EdgeCollection(store.Collection):
             return shard.count(edge.CountRequest(exact=exact))
 
     def retrieve(self, ids: Sequence[str]) -> dict[str, Point]:
-        return {str(r.id): store.stored_point(r) for r in self._records(ids, with_vector=[DENSE])}
+        points = map(store.stored_point, self._records(ids, with_vector=[DENSE]))
+        return {p.id: Point(p.id, p.dense, edge_payload.unpack(p.id, p.payload)) for p in points}
 
     def payloads(self, ids: Sequence[str]) -> dict[str, Payload]:
-        return {str(record.id): record.payload for record in self._records(ids, with_vector=False)}
+        records = self._records(ids, with_vector=False)
+        return {str(r.id): edge_payload.unpack(str(r.id), r.payload) for r in records}
 
     def nearest(
         self,
@@ -233,7 +237,7 @@ def _edge_point(point: Point) -> edge.Point:
     vectors: dict[str, Any] = {SPARSE: document_vector(point.payload)}
     if point.dense is not None:
         vectors[DENSE] = point.dense.tolist()
-    return edge.Point(point.id, vectors, point.payload)
+    return edge.Point(point.id, vectors, edge_payload.pack(point.payload))
 
 
 def _edge_query(query: DenseVector | TermWeights) -> edge.Query:

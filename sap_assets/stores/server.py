@@ -32,8 +32,8 @@ from sap_assets.stores.server_requests import (
 _STAMP = "sap_assets_owner"
 # Scanning is exact, and takes a few milliseconds up to 50,000 vectors of 384 dimensions, or up to
 # 20,000 that a filter picks out. Qdrant counts in kilobytes.
-_INDEXING_THRESHOLD_KB = 75_000
-_FULL_SCAN_THRESHOLD_KB = 30_000
+_INDEXING_THRESHOLD_KB = 37_500
+_FULL_SCAN_THRESHOLD_KB = 15_000
 # A server's segments are larger than the embedded store's, so the same recall takes a wider search.
 _SEARCH_BREADTH = 512
 
@@ -111,7 +111,9 @@ class ServerStore(store.Store):
     def _create_if_absent(self, name: str, dimensions: int) -> None:
         if self.client.collection_exists(name):
             return  # An earlier attempt arrived, and its answer was lost.
-        dense = models.VectorParams(size=dimensions, distance=models.Distance.COSINE)
+        dense = models.VectorParams(
+            size=dimensions, distance=models.Distance.COSINE, datatype=models.Datatype.FLOAT16
+        )
         self.client.create_collection(
             name,
             vectors_config={DENSE: dense},

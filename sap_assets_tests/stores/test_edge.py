@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 from sap_assets.errors import TransientError
@@ -224,3 +225,18 @@ def test_a_failure_inside_the_engine_quotes_no_record(store):
 
     assert "Zaphod" not in str(failure.value)
     assert failure.value.__suppress_context__
+
+
+def test_a_short_point_takes_under_two_kilobytes(small_segments, tmp_path):
+    store, random = EdgeStore(tmp_path, "us", wait_seconds=60), np.random.default_rng(0)
+    store.create(NAME, 384, {"document_type": False, "recipe": False, "plant": True})
+    metadata = {"document_type": "item", "recipe": "item", "plant": "1000"}
+    titles = (f"Canon Digital EOS Rebel {100_000 + n}" for n in range(2000))
+    points = [point(n, f"Name: {title}", title, **metadata) for n, title in enumerate(titles)]
+
+    with store.collection(NAME) as collection:
+        collection.write([Point(p.id, random.normal(size=384), p.payload) for p in points], [])
+
+    (graph,) = tmp_path.rglob("graph.bin")  # The log and the open segment do not grow.
+    files = (path.stat() for path in graph.parents[1].rglob("*") if path.is_file())
+    assert 2 * 384 < sum(file.st_blocks for file in files) * 512 / len(points) < 2000
