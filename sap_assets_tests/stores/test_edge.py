@@ -238,5 +238,7 @@ def test_a_short_point_takes_under_two_kilobytes(small_segments, tmp_path):
         collection.write([Point(p.id, random.normal(size=384), p.payload) for p in points], [])
 
     (graph,) = tmp_path.rglob("graph.bin")  # The log and the open segment do not grow.
-    files = (path.stat() for path in graph.parents[1].rglob("*") if path.is_file())
-    assert 2 * 384 < sum(file.st_blocks for file in files) * 512 / len(points) < 2000
+    files = (path for path in graph.parents[1].rglob("*") if path.is_file())
+    # Files end in reserved space, which most file systems do not store.
+    used = sum(len(file.read_bytes().rstrip(b"\0")) for file in files)
+    assert 2 * 384 < used / len(points) < 2000
