@@ -44,10 +44,13 @@ nav:
       - The HTTP API: http-api.md
       - Agent and approvals: rap.md
       - The approval inbox: approvals.md
+      - Your own pipelines: integrating.md
   - Protect:
       - Access: access.md
       - Scope drill and access log: scope-drill.md
       - Data protection: data-protection.md
+      - Erasure: erasure.md
+      - Auditing the agent: rap-audit.md
   - Operate:
       - Operations: operations.md
       - The server: serve.md
