@@ -35,6 +35,8 @@ _LONGEST_CODE = 24
 _LONGEST_SHORT_WORD = 7
 _LONGEST_SHORT_QUERY = 3
 _STOP_WORD_WEIGHT = 0.2
+# A thousand product descriptions already have 13,000 different words.
+_CACHED_WORDS = 32_768
 # BM25's usual constants, and the weight that they give to a term that occurs twice.
 _K, _B = 1.2, 0.75
 _TITLE_WEIGHT = 1.375
@@ -110,7 +112,7 @@ def _spellings(word: str) -> str:
 
 
 # Records repeat their labels and most of their words.
-_cached_spellings = lru_cache(maxsize=8192)(_spellings)
+_cached_spellings = lru_cache(maxsize=_CACHED_WORDS)(_spellings)
 
 
 def _forms(word: str) -> str:
@@ -153,7 +155,7 @@ def _letter_terms(tokens: Iterable[str]) -> set[int]:
     return set().union(*map(_letter_terms_of_token, tokens))
 
 
-@lru_cache(maxsize=8192)
+@lru_cache(maxsize=_CACHED_WORDS)
 def _letter_terms_of_token(token: str) -> tuple[int, ...]:
     return tuple(_term(run) for word in words(spelt(token)) for run in _letter_runs(word))
 
