@@ -30,6 +30,7 @@ nav:
   - Start:
       - Overview: index.md
       - Glossary: glossary.md
+      - What has been tested: tested.md
       - Coming from sap-knowledge-pipeline: migrating.md
   - Connect:
       - Datasets and recipes: configuration.md
@@ -47,7 +48,8 @@ nav:
       - Your own pipelines: integrating.md
   - Protect:
       - Access: access.md
-      - Scope drill and access log: scope-drill.md
+      - The scope drill: scope-drill.md
+      - The access log: access-log.md
       - Data protection: data-protection.md
       - Erasure: erasure.md
       - Auditing the agent: rap-audit.md
