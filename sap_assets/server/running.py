@@ -29,6 +29,8 @@ _STOP_SECONDS = 60
 # Longer than a proxy keeps an idle connection, or it could send a request into one that closes.
 _KEEP_ALIVE_SECONDS = 75
 _MOST_HEADER_BYTES = 131_072
+# On Windows, SIGBREAK is how another program asks for a stop.
+_STOPS = [stop for stop in signal.Signals if stop.name in ("SIGTERM", "SIGBREAK")]
 
 
 def serve(config: Path, host: str, port: int, announce: Callable[[str], None]) -> None:
@@ -53,12 +55,13 @@ def serve(config: Path, host: str, port: int, announce: Callable[[str], None]) -
 @contextmanager
 def _ending_quietly() -> Iterator[None]:
     """Uvicorn raises the signal again once it has stopped, and the index must still be closed."""
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    before = {stop: signal.signal(stop, signal.default_int_handler) for stop in _STOPS}
     try:
         with suppress(KeyboardInterrupt):
             yield
     finally:
-        signal.signal(signal.SIGTERM, before)
+        for stop, handler in before.items():
+            signal.signal(stop, handler)
 
 
 def _check_reach(settings: ServeSettings, host: str) -> None:

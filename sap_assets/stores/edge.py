@@ -28,6 +28,7 @@ from sap_assets.stores.base import (
 from sap_assets.stores.filter_qdrant import number_paths, to_qdrant
 from sap_assets.stores.filters import Condition
 from sap_assets.stores.handover import FairLock, KeptOpen
+from sap_assets.stores.long_paths import remove_tree
 from sap_assets.stores.sparse import document_vector
 
 # Edge writes through memory maps, where a full disk kills the process instead of raising.
@@ -82,7 +83,7 @@ class EdgeStore(store.Store):
         folder = self._root / name
         with _translated_errors(folder), self._lock(name).hold():
             if folder.exists() and self._is_ours(name):
-                shutil.rmtree(folder)
+                remove_tree(folder)
 
     def collection(self, name: str) -> "EdgeCollection":
         return EdgeCollection(name, self._root / name / self._owner, self._lock(name))
@@ -145,7 +146,7 @@ class EdgeCollection(store.Collection):
             copied = min(shard.count(edge.CountRequest(exact=False)), edge_layout.SEGMENT_POINTS)
             _require_space(self._folder, copied * _BYTES_PER_POINT)
             # Edge never removes the half-sealed copy that a killed run leaves.
-            shutil.rmtree(self._folder / "temp_segments", ignore_errors=True)
+            remove_tree(self._folder / "temp_segments", ignore_errors=True)
             if shard.optimize():
                 shard.flush()
             self._unsealed = 0

@@ -1,5 +1,7 @@
 """The search page, the table with its download, the record page and the error pages."""
 
+import mimetypes
+
 from fastapi import FastAPI
 from fastapi.staticfiles import StaticFiles
 
@@ -14,4 +16,7 @@ __all__ = ["error_page", "install"]
 def install(app: FastAPI, service: Service) -> None:
     for part in (search, download, record):
         app.include_router(part.router, include_in_schema=False)
+    # Windows takes types from its registry, and a browser ignores a stylesheet of another type.
+    mimetypes.add_type("text/css", ".css")
+    mimetypes.add_type("image/svg+xml", ".svg")
     app.mount("/static", StaticFiles(directory=STATIC))
