@@ -150,6 +150,10 @@ def _service(project: Project, chosen: Selectors) -> str:
     if len(services) == 1:
         return services[0]
     known = f" Its datasets use {', '.join(services)}." if services else ""
+    if (system := project.systems[chosen.system or ""]).kind == "standin":
+        from sap_assets.standin.system import service_paths
+
+        known = f" The stand-in has {', '.join(service_paths(system.path))}."
     raise ConfigError(f"Name a service of '{chosen.system}' with --service PATH.{known}")
 
 

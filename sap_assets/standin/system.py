@@ -24,6 +24,11 @@ def standins(folder: Path) -> dict[str, Standin]:
     }
 
 
+def service_paths(folder: Path) -> list[str]:
+    """The paths of the OData services that a dataset can read."""
+    return [s.path for one in (ODataStandin(folder), SalesStandin(folder)) for s in one.services]
+
+
 def standin_app(folder: Path) -> WSGIApplication:
     """Build the WSGI application for the OData and RAP services, with its rows in `folder`."""
     rap = RapStandin(folder)

@@ -60,6 +60,7 @@ def test_inspect_walks_hanas_catalog(demo):
         ((), "Name either a system"),
         (("dmeo",), "Did you mean 'demo'?"),
         (("demo",), "--service PATH"),
+        (("demo",), "/sap/opu/odata/sap/ZDEMO_ODP_SRV"),
         (("demo", "--object", "X"), "needs --schema"),
         (("demo", *PRODUCTS, "--entity-set", "Product"), "Did you mean 'Products'?"),
         (("demo", "--schema", "EPM", "--save", "x.xml"), "HANA has none"),
