@@ -29,6 +29,7 @@ validation:
 nav:
   - Start:
       - Overview: index.md
+      - Tutorial: tutorial.md
       - Glossary: glossary.md
       - What has been tested: tested.md
       - Coming from sap-knowledge-pipeline: migrating.md
