@@ -9,7 +9,7 @@ from typing import Any
 
 from sap_assets.config import Project
 from sap_assets.config.fingerprints import fingerprint
-from sap_assets.errors import BadRequest, NotFound
+from sap_assets.errors import NotFound
 from sap_assets.rap import audit, proposals
 from sap_assets.rap.access import settings_of
 from sap_assets.rap.approval import ApprovalSession
@@ -78,7 +78,14 @@ class View:
         return self.record.etag != self.request.etag or bool(self.changed_facts)
 
 
+def inbox_name(state: State, number: int) -> str:
+    """A proposal's name in the inbox. Gaps between its IDs would tell of hidden proposals."""
+    return fingerprint("proposal", state.id, number)
+
+
 class Inbox:
+    """Proposals are asked for by their `inbox_name`."""
+
     def __init__(
         self, project: Project, state: State, service: RapService, approver: Approver
     ) -> None:
@@ -88,8 +95,12 @@ class Inbox:
         self._forgotten = Forgotten.load(project, state)
         erase_proposals(state, self._forgotten)
 
-    def listing(self, after: int = 0) -> Listing:
-        """List a page of the open proposals whose number is above `after`, and the last closed."""
+    def name_of(self, proposal: Proposal) -> str:
+        return inbox_name(self._state, proposal.number)
+
+    def listing(self, after: str = "") -> Listing:
+        """List a page of the open proposals that follow the one named, and the last closed."""
+        start = self._load(after).number if after else 0
         proposals.close_void(self._state, settings_of(self._project).expire_after)
         with audit.reading(self._state) as db:
             stored = [
@@ -97,7 +108,7 @@ class Inbox:
                 for proposal in proposals.load(db)
                 if proposal.request and not proposal.fault
             ]
-        waiting = (p for p in stored if p.is_open and p.number > after)
+        waiting = (p for p in stored if p.is_open and p.number > start)
         page = list(islice(self._readable(waiting), PAGE_SIZE + 1))
         closed = [p for p in stored if not (p.is_open or after) and _age(p) < _CLOSED_SHOWN_SECONDS]
         closed.sort(key=lambda proposal: proposal.history[-1].sequence, reverse=True)
@@ -145,11 +156,11 @@ class Inbox:
         return ApprovalSession(self._project, self._state, self._service, self._approver)
 
     def _load(self, name: str) -> Proposal:
-        try:
-            with audit.reading(self._state) as db:
-                return proposals.get(db, name)
-        except BadRequest:
-            raise _not_found() from None
+        with audit.reading(self._state) as db:
+            for number in proposals.numbers(db):
+                if inbox_name(self._state, number) == name:
+                    return proposals.get(db, proposals.proposal_id(number))
+        raise _not_found()
 
     def _readable(self, candidates: Iterable[Proposal]) -> Iterator[Proposal]:
         return (proposal for proposal in candidates if self._record_of(proposal, facts=False))
@@ -170,7 +181,7 @@ class Inbox:
         if proposal.fault or not proposal.needs_settling:
             return
         with self._state.lock(CALL_LOCK):
-            if (proposal := self._load(proposal.id)).needs_settling:
+            if (proposal := self._load(self.name_of(proposal))).needs_settling:
                 may_reopen = _age(proposal) > _SECONDS_FOR_SAP_TO_FINISH
                 settle(self._state, self._service, proposal, may_reopen=may_reopen)
 

@@ -159,6 +159,11 @@ def load(db: sa.Connection, *states: Status) -> list[Proposal]:
     return _load(db, _table.c.state.in_(states) if states else sa.true())
 
 
+def numbers(db: sa.Connection) -> list[int]:
+    """The number of every proposal, latest first."""
+    return list(db.scalars(sa.select(_table.c.number).order_by(_table.c.number.desc())))
+
+
 def count(db: sa.Connection) -> dict[str, int]:
     """Count the proposals in each state."""
     query = sa.select(_table.c.state, sa.func.count()).group_by(_table.c.state)

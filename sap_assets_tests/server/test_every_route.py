@@ -9,7 +9,7 @@ from fastapi.routing import iter_route_contexts
 
 from sap_assets.server import paths
 from sap_assets.standin.rap import ANALYST, MANAGER
-from sap_assets_tests.support.inbox import Person
+from sap_assets_tests.support.inbox import Person, name_in
 from sap_assets_tests.support.mcp import post
 from sap_assets_tests.support.rap import rap  # noqa: F401
 from sap_assets_tests.support.serve import serving
@@ -84,8 +84,8 @@ def routes_of(app):
             yield method, route.path
 
 
-def ask_route(client, method, route):
-    addresses = [(re.sub(r"\{.*?\}", value, route), query) for value, query in ADDRESSES]
+def ask_route(server, client, method, route):
+    addresses = [(re.sub(r"\{.*?\}", name_in(server, v), route), query) for v, query in ADDRESSES]
     if method == "GET":
         yield from (client.get(f"{path}?{query}") for path, query in addresses)
         return
@@ -108,7 +108,9 @@ def walk(server, routes):
         else:
             clients = [server.browser(user) if paths.is_page(route) else server.program(user)]
         for client in clients:
-            yield from ((route, user, answer) for answer in ask_route(client, method, route))
+            yield from (
+                (route, user, answer) for answer in ask_route(server, client, method, route)
+            )
     if ("POST", "/mcp") in routes:
         tools = post(server.program("ANNA"), "tools/list").json()["result"]["tools"]
         clients = {user: server.program(user) for user in PRIVATE} | {None: server.nobody()}

@@ -9,6 +9,7 @@ from sap_assets.server.pages import search
 from sap_assets.stages import keywords
 from sap_assets.stages.chunks import cut_chunks
 from sap_assets.stages.documents import render_documents
+from sap_assets_tests.support.dagster import later
 from sap_assets_tests.support.serve import serving
 
 GERMAN = {"Accept-Language": "de-DE,de;q=0.9"}
@@ -187,6 +188,14 @@ def test_an_error_is_a_page_in_the_browsers_language(anna, url, status, words):
 
 def test_a_user_without_access_is_told_whom_to_ask(server):
     assert "Ask your administrator" in Seen(server.browser("STRANGER"), "/?q=pump").text
+
+
+def test_grants_that_are_too_old_are_an_outage_and_no_lack_of_access(server):
+    with later(27 * 3600):
+        page = Seen(server.browser("ANNA"), "/?q=pump")
+
+    assert "Left out until read from SAP: Items" in page.text
+    assert "no access" not in page.text
 
 
 def test_old_data_and_datasets_that_are_left_out_are_named_plainly(own_site):

@@ -7,6 +7,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from sap_assets.rap.inbox import inbox_name
+from sap_assets.state.database import State
 from sap_assets_tests.support.serve import serving, write_keys
 
 ACCESS = '[access]\nkind = "file"\nfile = "grants.csv"\n'
@@ -28,6 +30,14 @@ def inbox(rap):
     rap.gateway.requests.clear()
     with serving_inbox(rap) as server:
         yield server
+
+
+def name_in(server, name):
+    """The inbox's name for an ID such as P001. Anything else stays as it is."""
+    if not re.fullmatch("P[0-9]+", name):
+        return name
+    with State(server.app.state.service.searcher.project) as state:
+        return inbox_name(state, int(name[1:]))
 
 
 def text_of(response):
@@ -53,15 +63,17 @@ class Person:
     """One browser. With `oidc_user`, the identity provider has named its user."""
 
     def __init__(self, server, oidc_user=None, language="en"):
+        self.server = server
         self.client = server.browser(oidc_user or "ANNA", by_oidc=bool(oidc_user))
         self.client.follow_redirects = True
         self.client.headers["Accept-Language"] = language
 
     def open(self, name=""):
-        return self.client.get(f"/approvals/{name}".rstrip("/"))
+        return self.client.get(f"/approvals/{name_in(self.server, name)}".rstrip("/"))
 
     def post(self, name, **fields):
-        return self.client.post(f"/approvals/{name}", data={"csrf": self.client.csrf} | fields)
+        address = f"/approvals/{name_in(self.server, name)}"
+        return self.client.post(address, data={"csrf": self.client.csrf} | fields)
 
     def try_password(self, user, password, **fields):
         return self.post("sign-in", user=user, password=password, **fields)

@@ -6,6 +6,7 @@ from datetime import date, datetime
 from decimal import Decimal
 from typing import Any, NamedTuple
 
+from sap_assets.index.plain_text import printable
 from sap_assets.rap import values
 from sap_assets.rap.contract import Contract
 from sap_assets.rap.proposals import Request
@@ -38,14 +39,19 @@ class Display:
         action = self.contract.bound.get(request.action)
         return action.label if action else request.action
 
+    def reason(self, request: Request) -> str:
+        return _in_written_order(request.reason)
+
     def facts(self, request: Request, changed: Mapping[str, Any] | None = None) -> list[Row]:
         """What the agent saw, less the key, and beside it what has changed since."""
         fields, changed = self.contract.properties, changed or {}
         now = self._rows(fields, {**request.facts, **changed})
+        # A unit is shown with its numbers. Only its change needs a row.
+        units = {_unit_path(fields.get(name), value) for name, value in request.facts.items()}
         return [
             row._replace(new_text=now[name].text) if name in changed else row
             for name, row in self._rows(fields, request.facts).items()
-            if name not in request.key
+            if name not in request.key and (name in changed or name not in units)
         ]
 
     def effects(self, request: Request) -> list[Row]:
@@ -65,12 +71,15 @@ class Display:
         return list(self._rows(fields, request.parameters).values())
 
     def _rows(self, fields: Mapping[str, Property], stored: Mapping[str, Any]) -> dict[str, Row]:
-        return {
-            name: Row(fields[name].label, self._text(fields[name], value))
-            if name in fields
-            else Row(name, str(value))
-            for name, value in values.shown(fields, stored).items()
-        }
+        rows = {}
+        for name, value in values.shown(fields, stored).items():
+            field = fields.get(name)
+            text = self._text(field, value) if field else str(value)
+            if field and field.unit and value is not None:
+                unit = field.unit.constant or stored.get(field.unit.path or "")
+                text = f"{text}\N{NO-BREAK SPACE}{unit}" if unit else text
+            rows[name] = Row(field.label if field else name, _in_written_order(text))
+        return rows
 
     def _text(self, field: Property, stored: Any) -> str:
         _ = self.language.gettext
@@ -90,3 +99,12 @@ class Display:
             case date():
                 return self.language.day(value)
         return str(value)
+
+
+def _unit_path(field: Property | None, value: object) -> str | None:
+    return field.unit.path if field and field.unit and value is not None else None
+
+
+def _in_written_order(text: str) -> str:
+    """Replace the marks with which a text could show 0001 as 1000."""
+    return "\n".join(map(printable, text.splitlines()))

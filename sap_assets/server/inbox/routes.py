@@ -19,11 +19,13 @@ _Field = Annotated[str, Form()]
 
 
 @router.get("")
-def list_proposals(request: Request, after: int = 0) -> Response:
+def list_proposals(request: Request, after: str = "") -> Response:
     def show(inbox: Inbox) -> Response:
         display = Display(inbox.contract, language_of(request))
         listing = inbox.listing(after)
-        return visitor.render("inbox/list.html", listing=listing, display=display, after=after)
+        return visitor.render(
+            "inbox/list.html", listing=listing, display=display, after=after, name_of=inbox.name_of
+        )
 
     return (visitor := Visitor(request)).visit(show)
 
@@ -67,7 +69,7 @@ def show_proposal(request: Request, name: str, repeated: bool = False) -> Respon
             if not visitor.has_decided(name):
                 raise
         result = result_of(inbox.own_result(name), language)
-        return visitor.render("inbox/result.html", name=name, result=result)
+        return visitor.render("inbox/result.html", result=result)
 
     language = language_of(request)
     notice = unsent_notice(Unsent.ANSWERED_MEANWHILE, language) if repeated else None
@@ -119,6 +121,7 @@ def _proposal_page(
         "inbox/proposal.html",
         status,
         view=view,
+        address=address_of(inbox.name_of(view.proposal)),
         display=Display(inbox.contract, language),
         notice=notice,
         result=result_of(view.proposal, language),

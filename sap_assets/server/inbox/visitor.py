@@ -3,6 +3,7 @@
 import logging
 import re
 import secrets
+import shlex
 from collections.abc import Callable
 
 from fastapi import Request, Response
@@ -37,8 +38,8 @@ _log = logging.getLogger(__name__)
 
 
 def address_of(proposal: str) -> str:
-    """A proposal's page, or the list if this is no proposal's ID."""
-    return f"{INBOX}/{proposal}" if re.fullmatch(r"[Pp][0-9]{1,9}", proposal) else INBOX
+    """A proposal's page, or the list if this is no proposal's name."""
+    return f"{INBOX}/{proposal}" if re.fullmatch(r"[0-9a-f]+", proposal) else INBOX
 
 
 class Visitor:
@@ -113,11 +114,13 @@ class Visitor:
     def _form(self, error: str | None, status: int = 200) -> Response:
         settings, by_oidc = settings_of(self._project), self._session.by_oidc
         is_demo = isinstance(self._project.system(settings.system), StandinSystem)
+        user = self._user or (self._sign_in.user if self._sign_in else "")
         return self.render(
             "inbox/sign_in.html",
             status,
             error=error,
-            user=self._user or (self._sign_in.user if self._sign_in else ""),
+            user=user,
+            unblock=shlex.join(["sap-assets", "rap", "unblock", user.strip()]),
             is_user_fixed=by_oidc,
             form=secrets.token_hex(8),
             proposal=self._proposal,

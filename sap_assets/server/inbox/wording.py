@@ -32,7 +32,7 @@ def unsent_notice(reason: Unsent, language: Language) -> Notice:
         case Unsent.RECORD_CHANGED:
             title = _("The record changed while you were looking at it")
             return Notice("warning", title, _("Nothing was decided. Check the facts again."))
-    advice = _("Nothing was sent to SAP. Try again later, and tell your operator if it stays so.")
+    advice = _("Nothing was sent to SAP. Try again later. If it lasts, tell your administrator.")
     return Notice("bad", _("This proposal could not be checked"), advice)
 
 
@@ -99,7 +99,7 @@ def _ended(entry: Entry, language: Language) -> Notice:
             advice = _("The proposal is closed. Handle the record in SAP.")
             return Notice("bad", _("SAP refused the action"), advice)
         case Status.REFUSED:
-            advice = _("Nothing was sent to SAP. Tell your operator.")
+            advice = _("Nothing was sent to SAP. Tell your administrator.")
             return Notice("bad", _("The stored proposal is not valid"), advice)
     advice = _("It is not sent again. Reload this page in a minute, or look the record up in SAP.")
     return Notice("warning", _("It is not yet clear whether SAP carried it out"), advice)

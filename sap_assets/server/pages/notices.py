@@ -19,6 +19,7 @@ class LeftOut(NamedTuple):
 def left_out(errors: Mapping[str, SapAssetsError]) -> LeftOut:
     names: tuple[list[str], ...] = ([], [], [])
     for name, error in errors.items():
-        cause = 0 if isinstance(error, Forbidden) else 1 if isinstance(error, SyncDue) else 2
+        # Grants that are too old are both, and are no lack of access.
+        cause = 1 if isinstance(error, SyncDue) else 0 if isinstance(error, Forbidden) else 2
         names[cause].append(readable(name))
     return LeftOut(errors.keys(), *map(", ".join, names))

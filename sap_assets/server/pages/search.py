@@ -42,13 +42,21 @@ class ShownHit(NamedTuple):
 
 @router.get("/")
 async def search_page(request: Request, caller: CurrentCaller, service: CurrentService) -> Response:
-    return await service.run(_page, request, caller)
-
-
-def _page(request: Request, caller: Caller) -> Response:
-    query, catalog = Query.parse(request.query_params), caller.datasets()
+    query, catalog = Query.parse(request.query_params), await service.run(caller.datasets)
     dataset = dataset_in(catalog, query.dataset) if query.dataset else None
-    form = filter_form(request, caller, query)
+    run = service.run_in_turn if dataset else service.run
+    form = await run(filter_form, request, caller, query)
+    return await service.run(_page, request, caller, catalog, dataset, form)
+
+
+def _page(
+    request: Request,
+    caller: Caller,
+    catalog: Catalog,
+    dataset: DatasetInfo | None,
+    form: FilterForm,
+) -> Response:
+    query = form.query
     show = partial(
         render,
         request,

@@ -6,6 +6,9 @@
   <edmx:Reference Uri="vocabularies/com.sap.vocabularies.Common.v1.xml">
     <edmx:Include Namespace="com.sap.vocabularies.Common.v1" Alias="SAP__common"/>
   </edmx:Reference>
+  <edmx:Reference Uri="vocabularies/Org.OData.Measures.V1.xml">
+    <edmx:Include Namespace="Org.OData.Measures.V1" Alias="SAP__measures"/>
+  </edmx:Reference>
   <edmx:DataServices>
     <Schema Namespace="com.example.zrt1_api_blocked_order" Alias="SAP__self">
       <EntityType Name="BlockedOrderType">
@@ -64,6 +67,7 @@
       </Annotations>
       <Annotations Target="SAP__self.BlockedOrderType/NetAmount">
         <Annotation Term="SAP__common.Label" String="Net Amount"/>
+        <Annotation Term="SAP__measures.ISOCurrency" Path="Currency"/>
         <Annotation Term="SAP__core.Computed"/>
       </Annotations>
       <Annotations Target="SAP__self.BlockedOrderType/Currency">
@@ -72,14 +76,17 @@
       </Annotations>
       <Annotations Target="SAP__self.BlockedOrderType/CreditLimit">
         <Annotation Term="SAP__common.Label" String="Credit Limit"/>
+        <Annotation Term="SAP__measures.ISOCurrency" Path="Currency"/>
         <Annotation Term="SAP__core.Computed"/>
       </Annotations>
       <Annotations Target="SAP__self.BlockedOrderType/CreditExposure">
         <Annotation Term="SAP__common.Label" String="Credit Exposure"/>
+        <Annotation Term="SAP__measures.ISOCurrency" Path="Currency"/>
         <Annotation Term="SAP__core.Computed"/>
       </Annotations>
       <Annotations Target="SAP__self.BlockedOrderType/OverdueAmount">
         <Annotation Term="SAP__common.Label" String="Overdue Amount"/>
+        <Annotation Term="SAP__measures.ISOCurrency" Path="Currency"/>
         <Annotation Term="SAP__core.Computed"/>
       </Annotations>
       <Annotations Target="SAP__self.BlockedOrderType/BlockStatus">

@@ -1,3 +1,4 @@
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -6,7 +7,7 @@ from sap_assets.config import load_project
 from sap_assets.rap import inbox as inbox_rules
 from sap_assets.standin.rap import ANALYST, MANAGER
 from sap_assets_tests.rap.test_erasure import keep_out
-from sap_assets_tests.support.inbox import Person, hide, serving_inbox, text_of
+from sap_assets_tests.support.inbox import Person, hide, name_in, serving_inbox, text_of
 from sap_assets_tests.support.rap import act_then_hang_up, hang_up
 
 
@@ -24,7 +25,7 @@ def decisions(rap):
 def test_a_proposal_shows_its_facts_its_reason_and_what_will_happen(anna):
     page = text_of(anna.open("P001"))
     assert "Sales Order 4500012001" in page
-    assert "Customer Nordwind Retail Net Amount 18,400.00 Currency EUR" in page
+    assert "Customer Nordwind Retail Net Amount 18,400.00 EUR Credit Limit 250,000.00 EUR" in page
     assert "The agent's reason Exposure 256,400.00 is 2.6% over" in page
     assert "“Release Credit Block” under your user ANALYST_ANNA" in page
     assert "Block Status Blocked becomes Released" in page
@@ -84,7 +85,7 @@ def test_a_record_that_changed_meanwhile_is_shown_again(rap, anna, choice, chang
         rap.put(rap.orders()["4500012001"] | {"CreditExposure": "999999.00"})
     page = anna.decide("P001", choice, "My note", shown)
     assert page.status_code == 409
-    assert "256,400.00 is now 999,999.00" in text_of(page)
+    assert "256,400.00 EUR is now 999,999.00 EUR" in text_of(page)
     assert "My note</textarea>" in page.text
     assert (rap.gateway.posts, decisions(rap)) == ([], [])
 
@@ -101,8 +102,9 @@ def test_a_hidden_proposal_looks_like_a_missing_one(rap, inbox, anna, status):
     shown = anna.open("P002")
     hide(rap, "4500012002", ANALYST, status)
     listed = anna.open().text
-    assert "P001" in listed
-    assert [word for word in ("P002", "4500012002", "Alpen") if word in listed] == []
+    assert "4500012001" in listed
+    hidden = (name_in(inbox, "P002"), "4500012002", "Alpen")
+    assert [word for word in hidden if word in listed] == []
     pages = [anna.open(name) for name in ("P002", "P999", "nonsense")]
     pages += [anna.decide(name, "no", shown=shown) for name in ("P002", "P999")]
     assert {(page.status_code, page.text) for page in pages} == {(404, pages[0].text)}
@@ -112,6 +114,19 @@ def test_a_hidden_proposal_looks_like_a_missing_one(rap, inbox, anna, status):
     assert anna.open().text == listed
 
 
+def test_no_page_or_address_has_an_id_whose_gaps_would_tell_of_hidden_proposals(anna):
+    pages = [anna.open("P003"), anna.decide("P001", "yes"), anna.open()]
+    assert [re.findall(r"\bP00[0-9]\b", f"{page.url} {page.text}") for page in pages] == [[]] * 3
+    assert anna.client.get("/approvals/P003").status_code == 404
+
+
+def test_a_changed_currency_gets_a_row_and_no_text_can_reverse_its_digits(rap, anna):
+    rap.edit("4500012001", Currency="JPY", CustomerName="\u202e0001")
+    page = text_of(anna.open("P001"))
+    assert "Currency EUR is now JPY" in page
+    assert "Nordwind Retail is now \ufffd0001" in page
+
+
 def test_an_edited_proposal_or_trail_offers_no_decision(rap, anna):
     anna.decide("P002", "yes")
     shown = anna.open("P001")
@@ -119,7 +134,7 @@ def test_an_edited_proposal_or_trail_offers_no_decision(rap, anna):
     rap.sql("UPDATE rap_audit SET at = 'never' WHERE event = 'answered'")
     assert anna.decide("P001", "yes", shown=shown).status_code == 404
     assert "The stored proposal is not valid" in anna.open("P002").text
-    assert ("P003" in anna.open().text, len(rap.gateway.posts)) == (True, 1)
+    assert ("4500012004" in anna.open().text, len(rap.gateway.posts)) == (True, 1)
 
 
 def test_a_policy_that_fails_leaves_the_proposal_pending(rap):
@@ -144,9 +159,9 @@ def test_a_proposal_for_another_system_is_not_shown(rap):
 def test_pages_of_the_list_hold_each_readable_proposal_once(rap, anna, monkeypatch):
     monkeypatch.setattr(inbox_rules, "PAGE_SIZE", 1)
     hide(rap, "4500012002", ANALYST)
-    assert "/approvals?after=1" in anna.open().text
-    last = text_of(anna.client.get("/approvals?after=1"))
-    assert ("P001" in last, "P003" in last, "More proposals" in last) == (False, True, False)
+    [more] = re.findall(r'href="(.*)">More proposals', anna.open().text)
+    last = text_of(anna.client.get(more))
+    assert (re.findall("450001200.", last), "More proposals" in last) == (["4500012004"], False)
 
 
 def test_the_result_is_shown_when_the_record_leaves_the_service(rap, anna):

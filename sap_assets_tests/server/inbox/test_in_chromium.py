@@ -4,7 +4,7 @@ from urllib.parse import urlsplit
 from sap_assets.standin.rap import ANALYST, MANAGER
 from sap_assets.standin.rap.rules import User
 from sap_assets_tests.support.browser import barriers, browsing
-from sap_assets_tests.support.inbox import ACCESS, serving_inbox
+from sap_assets_tests.support.inbox import ACCESS, name_in, serving_inbox
 from sap_assets_tests.support.oidc import serving_with_provider
 from sap_assets_tests.support.project import Site
 from sap_assets_tests.support.rap import Scenario, run_cli
@@ -87,7 +87,7 @@ def test_an_approver_comes_through_the_identity_provider(program, rap):
         serving_with_provider(program, site) as (server, provider),
         browsing(program, server.url, provider.issuer) as page,
     ):
-        page.goto("/approvals/P001")
+        page.goto(f"/approvals/{name_in(server, 'P001')}")
         provider.sign_in(page, ANALYST.name)
         user = page.get_by_label("SAP user", exact=True)
         assert (user.input_value(), user.is_editable()) == (ANALYST.name, False)

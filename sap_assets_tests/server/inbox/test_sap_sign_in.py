@@ -45,7 +45,7 @@ def test_a_programs_key_opens_nothing(rap):
 def test_a_link_to_a_proposal_survives_the_sign_in_and_leads_nowhere_else(inbox):
     anna = Person(inbox)
     form = hidden_fields(anna.open("P003"))
-    assert anna.try_password(ANALYST.name, ANALYST.password, **form).url.path == "/approvals/P003"
+    assert anna.try_password(ANALYST.name, ANALYST.password, **form).url == anna.open("P003").url
     page = anna.try_password(ANALYST.name, ANALYST.password, proposal="../auth/signed-out")
     assert page.url.path == "/approvals"
 
@@ -105,7 +105,8 @@ def test_two_refused_passwords_reach_sap_across_spellings_and_restarts(rap):
         with serving_inbox(rap) as server:
             guess(server, 1, name)
     with serving_inbox(rap) as server:
-        assert PAUSED in Person(server).try_password(ANALYST.name, ANALYST.password).text
+        page = Person(server).try_password(ANALYST.name, ANALYST.password).text
+        assert (PAUSED in page, "rap unblock ANALYST_ANNA" in page) == (True, True)
         assert sent_as_anna(rap) == 2
         Person(server).sign_in(MANAGER)
 
