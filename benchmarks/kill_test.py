@@ -75,9 +75,11 @@ def phase_of(workspace):
 
 
 def wait_for(phase, site, sync):
+    """First until the new text has come, since the last kill may have left the phase standing."""
     with site.workspace() as workspace:
-        while sync.poll() is None and phase_of(workspace) not in (phase, ADDING):
-            time.sleep(0.05)
+        for awaited in ({None}, {phase, ADDING}):
+            while sync.poll() is None and phase_of(workspace) not in awaited:
+                time.sleep(0.05)
 
 
 def run_sync(sap, site, *options, kill_after=None, counted_from=None):
@@ -145,9 +147,9 @@ def main():
         searcher.start()
         while owing.total() < options.kills:
             if edit_and_kill(sap, site, chance, window, owing.total()):
-                owing[site.status().pending_step or "none"] += 1
+                owing[step := site.status().pending_step or "none"] += 1
                 with site.workspace() as workspace:
-                    phases[phase_of(workspace)] += 1
+                    phases[phase_of(workspace)] += step in ("embeddings", "collection")
                 if owing.total() % KILLS_PER_CHECK == 0 or owing.total() == options.kills:
                     edit(sap, chance)
                     window, repaired = check(sap, site)
