@@ -63,6 +63,7 @@ def count_documents(
     A record with several values is in each of their groups, and in the total once.
     """
     with select_records(index, access, dataset, where) as selection:
+        selection.require_whole()
         groupings = [_grouping(selection.keys, name) for name in _names(by)]
         if sum is None and not groupings:
             return Totals(selection.count(selection.ids()), [])

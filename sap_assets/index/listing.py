@@ -72,6 +72,7 @@ def list_pages(
     if not isinstance(order_by, str | None):
         raise BadRequest('order_by takes one metadata key, such as "date", or "-date" to descend.')
     with select_records(index, access, dataset, where) as selection:
+        selection.require_whole()
         key = order_by and order_by.removeprefix("-")
         order_type = None if key is None else selection.keys.typed(key, "order_by").type
         # A user's condition changes with the records, even hidden ones, while their name does not.

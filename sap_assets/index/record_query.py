@@ -9,17 +9,18 @@ import orjson
 import sqlalchemy as sa
 
 from sap_assets.access.permitted import Access
+from sap_assets.errors import SyncDue
 from sap_assets.index.dataset_keys import DatasetKeys
 from sap_assets.index.open_index import OpenIndex
 from sap_assets.index.scoped_children import ScopedChildren
 from sap_assets.index.where import Where, parse_where
-from sap_assets.knowledge.rendering import shared_metadata
+from sap_assets.knowledge.rendering import Renderer, shared_metadata
 from sap_assets.state.keep_out import load_keep_out
 from sap_assets.state.metadata_values import RECORD_KEY
 from sap_assets.state.origins import origins_of
-from sap_assets.state.progress import Rendering
+from sap_assets.state.progress import Reading, Rendering
 from sap_assets.state.serving import require_current, unerased_records, withdrawn_records
-from sap_assets.state.tables import documents, metadata_values
+from sap_assets.state.tables import documents, metadata_values, records
 from sap_assets.stores.filter_sql import is_among, to_sql, value_test, view_test
 from sap_assets.stores.filters import (
     And,
@@ -33,6 +34,7 @@ from sap_assets.stores.filters import (
     all_of,
     given,
     keys_in,
+    matches,
 )
 
 _Query = sa.Select[*tuple[Any, ...]]
@@ -55,6 +57,21 @@ class Selection:
     children: ScopedChildren | None = None
     # The versions of views that have changed since they were rendered.
     withdrawn_views: tuple[str, ...] = ()
+    # Records that changed scope since they were rendered, to one that the caller may see too.
+    moved: Sequence[int] = ()
+
+    def require_whole(self) -> None:
+        """Raise `SyncDue` if a match is missing only because its changed child is not rendered."""
+        if not self.children or not self.withdrawn_views:
+            return
+        was_match = all_of([self.condition, OneOf(RECORD_KEY, self.withdrawn_views)])
+        matched = to_sql(was_match, records.c.id, self.db.dialect) & self._is_served(records.c.id)
+        if self.children.has_unrendered_view(self.db, self.rendering.done, matched):
+            name = self.keys.dataset.name
+            raise SyncDue(
+                f"{name} is being updated, and lists and totals would be incomplete. Ask again "
+                f"when the sync has ended. If none is running, run `sap-assets index {name}`."
+            )
 
     def includes(self, record_id: sa.ColumnElement[Any]) -> sa.ColumnElement[bool]:
         """Whether the document with this ID is among them."""
@@ -111,7 +128,8 @@ class Selection:
         is_kept = ~is_among(record_id, self.left_out, self.db.dialect)
         if self.children:
             return is_kept
-        return record_id.not_in(withdrawn_records(self.keys.dataset.name, self.rendering)) & is_kept
+        is_current = record_id.not_in(withdrawn_records(self.keys.dataset.name, self.rendering))
+        return (is_current | is_among(record_id, self.moved, self.db.dialect)) & is_kept
 
     def _entries(self, leaf: Leaf | None) -> _Query:
         """The views that meet the leaf, or all. A view may repeat."""
@@ -160,8 +178,27 @@ def select_records(
             keys.get(key, "filters")
         forgotten = unerased_records(db, name, kept_out)
         selection = Selection(db, keys, condition, rendering, forgotten, asked)
-        children = ScopedChildren.of(db, dataset, access.condition(name))
-        yield _with_children(selection, children) if children else selection
+        if children := ScopedChildren.of(db, dataset, access.condition(name)):
+            yield _with_children(selection, children)
+        else:
+            yield replace(selection, moved=_still_permitted(selection, access.condition(name)))
+
+
+def _still_permitted(selection: Selection, permitted: Condition) -> list[int]:
+    """The IDs of the records that changed scope since they were rendered, and stay permitted."""
+    db, dataset = selection.db, selection.keys.dataset
+    was_rendered = sa.exists().where(metadata_values.c.record_id == records.c.id)
+    moved = withdrawn_records(dataset.name, selection.rendering).add_columns(records.c.content)
+    moved = moved.where(records.c.content.is_not(None), was_rendered)
+    if db.execute(moved.limit(1)).first() is None:
+        return []
+    reading = Reading.load(db, dataset.name)
+    renderer = Renderer(dataset, reading.paths, reading.labels)
+    return [
+        record_id
+        for record_id, content in db.execute(moved, execution_options={"yield_per": 1000})
+        if matches(permitted, renderer.metadata(orjson.loads(content)[1]))
+    ]
 
 
 def _with_children(selection: Selection, children: ScopedChildren) -> Selection:

@@ -74,6 +74,18 @@ class ScopedChildren:
         rendered = sa.select(row.text).where(row.record_id.in_(ids), row.key == RECORD_KEY)
         return tuple(version for version in db.scalars(rendered) if version not in current)
 
+    def has_unrendered_view(
+        self, db: sa.Connection, rendered_to: int, among: sa.ColumnElement[bool]
+    ) -> bool:
+        """Whether a later read gave one of these records a new or changed permitted view."""
+        changed = records.c.dataset == self._name, records.c.sequence > rendered_to, among
+        row, ids = metadata_values.c, sa.select(records.c.id).where(*changed)
+        versions = sa.select(row.text).where(row.record_id.in_(ids), row.key == RECORD_KEY)
+        rendered = set(db.scalars(versions))
+        with db.execute(_RECORDS.where(*changed), execution_options=_STREAMED) as rows:
+            views = (view for _, *record in rows for view, _ in self._permitted_views(*record))
+            return any(view.version not in rendered for view in views)
+
     def hidden_records(self, db: sa.Connection) -> list[int]:
         """The IDs of the records with no permitted view. This reads the whole dataset."""
         rows = db.execute(

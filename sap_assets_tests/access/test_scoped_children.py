@@ -174,9 +174,12 @@ def test_children_that_move_or_go_are_withdrawn_by_the_read_alone(site, sap):
     site.read()
 
     with Searcher(site.path) as searcher:
-        assert "pallets" not in shown(searcher, user="ANNA")
+        hits = [*searcher.search("1", user="ANNA"), *searcher.search("Alpha", user="ANNA")]
+        assert "pallets" not in repr([hits, searcher.get("items", {"ID": "1"}, user="ANNA")])
         assert not searcher.search("pallets", method="bm25", user="ANNA")
-        assert names(searcher, where={"terms": "NET"}, user="ANNA") == []
+        assert not searcher.search("customer", where={"terms": "NET"}, user="ANNA")
+        with pytest.raises(SyncDue):
+            searcher.list("items", where={"terms": "NET"}, user="ANNA")
         assert names(searcher, **holding("2010", "10")) == []
         assert names(searcher, **holding(BLANK, "10")) == ["Alpha"]
         site.index()
@@ -275,6 +278,20 @@ def test_get_gives_a_record_whose_child_was_edited_since_it_was_rendered(site, s
 
     assert "crates" in text
     assert "Secret" not in text
+
+
+def test_no_total_is_given_that_would_lack_an_edited_child(site, sap):
+    site.sync()
+    sap.update("Areas", "a", Bonus="6.00")
+    site.read()
+
+    with Searcher(site.path) as searcher:
+        for ask in (searcher.count, searcher.list):
+            with pytest.raises(SyncDue, match="being updated"):
+                ask("items", user="ANNA")
+        assert names(searcher, **holding("2010")) == ["Alpha", "Beta"]
+        site.index()
+        assert str(searcher.count("items", sum="bonus", user="ANNA").groups[0].sum) == "6.00"
 
 
 def test_a_childs_number_is_not_grouped_by_its_siblings_value(site, sap):

@@ -154,10 +154,13 @@ def grouped(rows, by):
     return {g: (len(groups[g]), sum(sums[g]) if sums[g] else None) for g in groups}
 
 
-def check_at_random(ask, chance, rows, times):
+def check_at_random(ask, chance, rows, times, moved=()):
+    """Rows that `moved` to a plant that no grant names still count for an operator."""
     for _ in range(times):
         asked = random_where(chance), random_grants(chance)
-        expected = select(rows, *asked)
+        searchable = select(rows, *asked)
+        expected = select([*rows, *(() if asked[1] else moved)], *asked)
+        expected.sort(key=lambda row: row["ID"])
         order_by = chance.choice(["", "-"]) + chance.choice([*TEXTS, *TYPED])
         by = chance.choice(["Tags", "Customer", "Day:month", "At:month", "At:year"])
 
@@ -166,8 +169,8 @@ def check_at_random(ask, chance, rows, times):
         assert ask.count(*asked, by=by).total == len(expected), asked
         assert ask.groups(*asked, by=by, sum="Amount") == grouped(expected, by), asked
         found = ask.search("pump", *asked, limit=(limit := chance.choice([3, 100])))
-        assert found <= {row["ID"] for row in expected}, asked
-        assert len(found) == min(limit, len(expected)), asked
+        assert found <= {row["ID"] for row in searchable}, asked
+        assert len(found) == min(limit, len(searchable)), asked
 
 
 @pytest.mark.parametrize("store", ["embedded", "server"])
@@ -184,11 +187,12 @@ def test_lists_counts_and_searches_agree_with_python(site, state_table, monkeypa
 
             withdrawn = chance.sample(rows, 8)
             sap.delete("Items", *(row["ID"] for row in withdrawn[:4]))
+            moved = [dict(row) for row in withdrawn[4:]]
             for row in withdrawn[4:]:
                 row["Plant"] = "9000"
                 sap.update("Items", row["ID"], Plant="9000")
             site.read()
-            check_at_random(ask, chance, [row for row in rows if row not in withdrawn], 10)
+            check_at_random(ask, chance, [row for row in rows if row not in withdrawn], 10, moved)
 
             assert not site.index()["repaired"]
             check_at_random(ask, chance, [row for row in rows if row not in withdrawn[:4]], 10)
