@@ -47,7 +47,12 @@ nav:
       - Agent and approvals: rap.md
       - The approval inbox: approvals.md
       - Your own pipelines: integrating.md
+  - Tune:
+      - Evaluating search: evaluating.md
+      - Ranking: ranking.md
+      - Models and Qdrant: models.md
   - Protect:
+      - Scopes: scopes.md
       - Access: access.md
       - The scope drill: scope-drill.md
       - The access log: access-log.md
@@ -56,6 +61,7 @@ nav:
       - Auditing the agent: rap-audit.md
   - Operate:
       - Operations: operations.md
+      - Runbook: runbook.md
       - The server: serve.md
       - Deploying the server: deploy.md
       - Backup and restore: backup.md

@@ -21,7 +21,7 @@ _GUIDES = {
     "systems": "[OData](../odata.md), [HANA](../hana.md), [Signing in](../sign-in.md)",
     "datasets": "[Configuration](../configuration.md), [Change modes](../odata.md#change-modes)",
     "recipes": "[Recipes](../configuration.md#recipes), [Data protection](../data-protection.md)",
-    "vector": "[Models](../search.md#models)",
+    "vector": "[Models](../models.md#models)",
     "state": "[Backup and restore](../backup.md)",
     "alerts": "[Alerts](../operations.md#alerts)",
     "scale": "[Scaling out](../scaling.md)",
