@@ -1,6 +1,9 @@
 """Write CSV in which no text from SAP can act as a formula."""
 
 import csv
+import io
+import os
+import stat
 import sys
 from collections.abc import Iterable, Sequence
 
@@ -19,5 +22,8 @@ def print_csv(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 
 def _starts_a_file() -> bool:
-    output = getattr(sys.stdout, "buffer", None)
-    return bool(output and not output.isatty() and output.seekable() and output.tell() == 0)
+    try:
+        # Not seekable(), which on Windows is true of a pipe too.
+        return stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode) and sys.stdout.buffer.tell() == 0
+    except io.UnsupportedOperation:
+        return False
