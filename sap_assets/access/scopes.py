@@ -122,9 +122,10 @@ def _require_scopes(dataset: Dataset, grants: Sequence[Grant]) -> None:
     for number, grant in enumerate(grants, 1):
         if missing := [key for key in dataset.recipe.scope_keys if key not in grant]:
             where = f"grant {number} has" if len(grants) > 1 else "there is"
+            as_user = "ask as a user (--as USER), " if dataset.recipe.authorization else ""
             raise ScopeNotFiltered(
                 f"{dataset.name} is scoped, and {where} no filter on {', '.join(missing)}. Add one "
-                f"(--filter {missing[0]}=VALUE), or, as an operator, pass --all-scopes."
+                f"(--filter {missing[0]}=VALUE), {as_user}or, as an operator, pass --all-scopes."
             )
 
 

@@ -112,3 +112,7 @@ def test_a_broken_dataset_spares_the_others_when_the_drill_names_a_system(site):
     settings = load_usable_settings(site.write(f'{text}\n[datasets.bad]\nsystem = "erp"').path)
     assert list(settings.broken) == ["bad"]
     assert settings.dataset("items").name == "items"
+
+
+def test_the_error_for_a_missing_scope_offers_to_ask_as_a_user(site):
+    assert "(--as USER)" in site.write(SETTINGS).cli("list", "items").err
