@@ -6,8 +6,8 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from sap_assets.index.plain_text import one_line as one_line
-from sap_assets.index.plain_text import printable as printable
+from sap_assets.plain_text import one_line as one_line
+from sap_assets.plain_text import printable as printable
 
 # Also what some readers take for a line's end, and halves of characters, which UTF-8 cannot hold.
 _UNSAFE_IN_JSON = re.compile(r"[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")

@@ -3,7 +3,7 @@
 import re
 from decimal import Decimal
 
-from sap_assets.index.plain_text import one_line
+from sap_assets.plain_text import one_line
 
 _FORMULA = '(?=[\\s"]*[=+\\-@\uff1d\uff0b\uff0d\uff20])'
 # Both go by the decimal mark. A file with decimal commas has semicolons between its cells.

@@ -14,6 +14,7 @@ import stamina
 from sap_assets.config import read_secret
 from sap_assets.config.urls import is_loopback
 from sap_assets.errors import ConfigError, SapAssetsError, SignInRefused, TransientError
+from sap_assets.plain_text import blank_unprintable
 from sap_assets.signin.oauth import ClientCredentials
 from sap_assets.sources.odata.failures import failure
 from sap_assets.sources.odata.limits import MIB
@@ -183,5 +184,5 @@ def _error_words(answer: Answer) -> str:
             + (f" (request {error['request_id']})" if "request_id" in error else "")
             for error in (found if isinstance(found, list) else [found])
         )
-        return "".join(c if c.isprintable() else " " for c in words)
+        return blank_unprintable(words)
     return ""

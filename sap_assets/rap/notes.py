@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from sap_assets.errors import BadRequest
+from sap_assets.plain_text import blank_unprintable
 from sap_assets.rap.forgotten import Forgotten
 from sap_assets.rap.proposals import APPROVER_NOTE, Proposal
 
@@ -19,7 +20,7 @@ class NoteNamesForgotten(BadRequest):
 
 def checked_note(text: str, forgotten: Forgotten) -> str:
     """Return the note as one printable line, or refuse it."""
-    note = " ".join("".join(c if c.isprintable() else " " for c in text).split())
+    note = " ".join(blank_unprintable(text).split())
     if len(note) > LONGEST_NOTE:
         raise NoteTooLong(
             f"The note has {len(note):,} characters, so nothing was decided. "

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from sap_assets.config.plugins import load_plugin
 from sap_assets.errors import ConfigError, SapAssetsError, suggest
+from sap_assets.plain_text import blank_unprintable
 from sap_assets.rap.contract import Contract
 from sap_assets.rap.credit_release import credit_release
 from sap_assets.rap.decisions import Leave, Propose
@@ -134,7 +135,7 @@ class Policy:
             return option
         own = str(option.parameters[option.note])
         remark = wanted.removeprefix(own).removeprefix(_REMARK)
-        remark = " ".join("".join(c if c.isprintable() else " " for c in remark).split())
+        remark = " ".join(blank_unprintable(remark).split())
         declared = self._contract.actions[option.action].parameters
         if longest := next(field.max_length for field in declared if field.name == option.note):
             remark = remark[: max(longest - len(own + _REMARK), 0)].rstrip()

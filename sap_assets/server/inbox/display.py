@@ -6,7 +6,7 @@ from datetime import date, datetime
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from sap_assets.index.plain_text import printable
+from sap_assets.plain_text import printable
 from sap_assets.rap import values
 from sap_assets.rap.contract import Contract
 from sap_assets.rap.proposals import Request

@@ -15,7 +15,7 @@ from babel.numbers import get_decimal_symbol
 from xlsxwriter import Workbook
 
 from sap_assets.index.csv_cells import cell_text, csv_cell
-from sap_assets.index.plain_text import printable
+from sap_assets.plain_text import printable
 from sap_assets.server.language import Language
 
 # Excel's limits. The heading takes one row.

@@ -6,6 +6,8 @@ from urllib.parse import unquote
 
 import httpx
 
+from sap_assets.plain_text import blank_unprintable
+
 HIDDEN = "…"
 
 # Any other parameter is private, so that a token under a name that we never met stays hidden.
@@ -41,7 +43,7 @@ def public_text(text: str, url: httpx.URL, secrets: Iterable[str]) -> str:
     text = unquote(text)
     for secret in sorted(secrets, key=len, reverse=True):
         text = text.replace(unquote(secret), HIDDEN)
-    text = "".join(c if c.isprintable() else " " for c in text[: _MAX_TEXT * 4])
+    text = blank_unprintable(text[: _MAX_TEXT * 4])
     # Word by word, because ABAP shortens, capitalises and pads the values in its messages.
     private = {_normalised(word) for word in _WORD.findall(" ".join(_split_private(url)[1]))}
 

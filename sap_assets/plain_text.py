@@ -1,4 +1,4 @@
-"""Keep control characters out of terminals and spreadsheets."""
+"""Keep control characters out of terminals, pages, spreadsheets and messages."""
 
 import re
 
@@ -14,3 +14,8 @@ def printable(value: object) -> str:
 def one_line(value: object) -> str:
     """Make a value printable and put it on one line, so that it cannot pose as the next."""
     return printable(" ".join(str(value).split()))
+
+
+def blank_unprintable(text: str) -> str:
+    """Put a space in place of each character that does not print, line breaks included."""
+    return "".join(c if c.isprintable() else " " for c in text)
