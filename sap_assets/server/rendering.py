@@ -1,6 +1,7 @@
 """Turn a template into a page, in the browser's language and with every value escaped."""
 
 import hashlib
+import re
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -10,12 +11,15 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
 from sap_assets.errors import SapAssetsError
+from sap_assets.plain_text import printable
 from sap_assets.server.dependencies import caller_of
 from sap_assets.server.language import Language, language_of, translations
 from sap_assets.server.paths import PICK_USER, SIGN_OUT
 
 STATIC = Path(__file__).with_name("static")
 TEMPLATES = Path(__file__).with_name("templates")
+# Values are escaped, so every angle bracket on a page belongs to a tag.
+_BETWEEN_TAGS = re.compile(r">[^<]+<")
 
 
 @dataclass(frozen=True)
@@ -51,8 +55,16 @@ def render(
     request: Request, template: str, /, status_code: int = 200, **context: object
 ) -> HTMLResponse:
     page = _environment(language_of(request)).get_template(template)
-    html = page.render(request=request, header=_header(request), **context)
+    html = _replace_controls(page.render(request=request, header=_header(request), **context))
     return HTMLResponse(html, status_code, {"Vary": "Accept-Language", "Cache-Control": "no-store"})
+
+
+def _replace_controls(html: str) -> str:
+    """Replace the control characters in a page's text, some of which could show 0001 as 1000.
+
+    Attributes stay as they are, since a form must send back the exact value.
+    """
+    return _BETWEEN_TAGS.sub(lambda text: "\n".join(map(printable, text[0].splitlines())), html)
 
 
 def render_message(

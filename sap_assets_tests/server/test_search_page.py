@@ -1,5 +1,7 @@
 """The search page, the table and the record page, as a signed-in browser gets them."""
 
+from urllib.parse import quote
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -10,6 +12,7 @@ from sap_assets.stages import keywords
 from sap_assets.stages.chunks import cut_chunks
 from sap_assets.stages.documents import render_documents
 from sap_assets_tests.support.dagster import later
+from sap_assets_tests.support.project import ITEM_RECIPE
 from sap_assets_tests.support.serve import serving
 
 GERMAN = {"Accept-Language": "de-DE,de;q=0.9"}
@@ -225,6 +228,26 @@ def test_hits_say_when_meaning_is_still_being_indexed(site, sap, monkeypatch):
         assert "Still being prepared: Items" in Seen(holder, "/?q=item").text
         site.index()
         assert "Still being prepared" not in Seen(holder, "/?q=item").text
+
+
+def test_no_text_from_sap_can_reorder_a_page_and_its_filter_still_works(site, sap):
+    reversing = "\u202e0001"
+    sap.update("Items", "00001", Name=f"Pump {reversing}", Plant=reversing)
+    recipe = f'{ITEM_RECIPE}metadata = [{{ source = "Plant", key = "plant" }}]'
+    site.with_items(sap, recipe=recipe).read()
+    site.index()
+
+    with serving(site) as server:
+        holder = server.browser(None, by_oidc=False)
+        hits, table = Seen(holder, "/?q=pump"), Seen(holder, "/?dataset=items")
+        record = Seen(holder, hits.link("Pump"))
+        [value] = table.tree.xpath("//*[contains(@value, '0001')]/@value")
+        filtered = Seen(holder, f"/?dataset=items&is.plant={quote(value)}")
+
+    for page in (hits, table, record):
+        assert "Pump \ufffd0001" in page.text
+        assert "\u202e" not in page.tree.text_content()
+    assert filtered.rows == ["Pump \ufffd0001"]
 
 
 NAMES = ["q", "sort", "hits", "page", "after", "typed", "is.kind", "from.price", "to.date", "ID"]

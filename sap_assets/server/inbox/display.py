@@ -6,7 +6,6 @@ from datetime import date, datetime
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from sap_assets.plain_text import printable
 from sap_assets.rap import values
 from sap_assets.rap.contract import Contract
 from sap_assets.rap.proposals import Request
@@ -38,9 +37,6 @@ class Display:
     def action(self, request: Request) -> str:
         action = self.contract.bound.get(request.action)
         return action.label if action else request.action
-
-    def reason(self, request: Request) -> str:
-        return _in_written_order(request.reason)
 
     def facts(self, request: Request, changed: Mapping[str, Any] | None = None) -> list[Row]:
         """What the agent saw, less the key, and beside it what has changed since."""
@@ -78,7 +74,7 @@ class Display:
             if field and field.unit and value is not None:
                 unit = field.unit.constant or stored.get(field.unit.path or "")
                 text = f"{text}\N{NO-BREAK SPACE}{unit}" if unit else text
-            rows[name] = Row(field.label if field else name, _in_written_order(text))
+            rows[name] = Row(field.label if field else name, text)
         return rows
 
     def _text(self, field: Property, stored: Any) -> str:
@@ -103,8 +99,3 @@ class Display:
 
 def _unit_path(field: Property | None, value: object) -> str | None:
     return field.unit.path if field and field.unit and value is not None else None
-
-
-def _in_written_order(text: str) -> str:
-    """Replace the marks with which a text could show 0001 as 1000."""
-    return "\n".join(map(printable, text.splitlines()))
