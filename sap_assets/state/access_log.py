@@ -7,7 +7,7 @@ import secrets
 import sqlite3
 import time
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from datetime import timedelta
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -17,8 +17,8 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
 from sap_assets.config import Project
-from sap_assets.errors import TransientError
 from sap_assets.state.database import State
+from sap_assets.state.database_errors import explaining_failure
 
 LOG_FILE = "access_log.db"
 _WAIT_SECONDS = 30
@@ -167,14 +167,9 @@ def _create_engine(file: Path, *, shared: bool = True) -> sa.Engine:
     return engine
 
 
-@contextmanager
-def _explained(place: object) -> Iterator[None]:
-    try:
-        yield
-    except sa.exc.DBAPIError as error:
-        cause = str(error.orig).partition("\n")[0]
-        raise TransientError(
-            f"The access log in {place} failed: {cause}. No user gets an answer that cannot be "
-            "logged. Check the connection and the free space. Move a damaged file away, and a new "
-            "log begins."
-        ) from None
+def _explained(place: object) -> AbstractContextManager[None]:
+    return explaining_failure(
+        f"The access log in {place}",
+        "No user gets an answer that cannot be logged. Check the connection and the free space. "
+        "Move a damaged file away, and a new log begins.",
+    )

@@ -12,6 +12,7 @@ import sqlalchemy as sa
 from sap_assets.config import Project, read_secret
 from sap_assets.errors import ConfigError, SapAssetsError, TransientError
 from sap_assets.state import location, locks, ownership, tables, text_order
+from sap_assets.state.database_errors import explaining_failure
 from sap_assets.state.upgrade import has_current_format, migrate, reporting_upgrade
 
 _SQLITE_WAIT_SECONDS = 600
@@ -237,15 +238,9 @@ def _create_postgresql_engine(variable: str, secrets: Mapping[str, str]) -> sa.E
     return engine
 
 
-@contextmanager
-def _explained() -> Iterator[None]:
-    """Turn a database error into one of ours, which names the cause and quotes no row."""
-    try:
-        yield
-    except sa.exc.DBAPIError as error:
-        # PostgreSQL quotes the row on the lines after the first.
-        cause = str(error.orig).partition("\n")[0]
-        raise TransientError(
-            f"The state database failed: {cause}. Finished work is kept. "
-            "Check that the database is reachable and its disk has free space, then run this again."
-        ) from None
+def _explained() -> AbstractContextManager[None]:
+    return explaining_failure(
+        "The state database",
+        "Finished work is kept. "
+        "Check that the database is reachable and its disk has free space, then run this again.",
+    )
