@@ -36,6 +36,11 @@ class _Place(NamedTuple):
     record_id: int
 
 
+def check_limit(limit: int) -> None:
+    if type(limit) is not int or not 1 <= limit <= MAX_LIMIT:
+        raise BadRequest(f"The limit must be a whole number from 1 to {MAX_LIMIT:,}.")
+
+
 def list_documents(
     index: OpenIndex,
     access: Access,
@@ -67,8 +72,7 @@ def list_pages(
     only_first: bool = False,
 ) -> Generator[Page, None, None]:
     """Every page from `after` on, all from one snapshot. The first may be empty."""
-    if type(limit) is not int or not 1 <= limit <= MAX_LIMIT:
-        raise BadRequest(f"The limit must be a whole number from 1 to {MAX_LIMIT:,}.")
+    check_limit(limit)
     if not isinstance(order_by, str | None):
         raise BadRequest('order_by takes one metadata key, such as "date", or "-date" to descend.')
     with select_records(index, access, dataset, where) as selection:

@@ -15,7 +15,7 @@ from sap_assets.errors import BadRequest, suggest
 from sap_assets.index.catalog import Catalog, describe_datasets
 from sap_assets.index.counting import count_documents
 from sap_assets.index.hits import Citation, Hit
-from sap_assets.index.listing import list_documents, list_pages
+from sap_assets.index.listing import MAX_LIMIT, check_limit, list_documents, list_pages
 from sap_assets.index.live_index import LiveIndex
 from sap_assets.index.open_index import OpenIndex
 from sap_assets.index.pipeline import run_search
@@ -30,7 +30,6 @@ from sap_assets.index.where import Where
 
 __all__ = ["Citation", "Hit", "Searcher"]
 
-MAX_LIMIT = 1000
 PAGE_SIZE = 20
 MAX_QUERY_CHARACTERS = 10_000
 
@@ -200,7 +199,7 @@ class Searcher:
 
         Leading zeros are optional. Raises `NotFound` if the record is missing or hidden.
         """
-        _check_limit(limit)
+        check_limit(limit)
         with self._request("get", user, filters, all_scopes) as request:
             settings, named = request.settings, request.settings.dataset(dataset)
             details = get_record(request.index, settings, request.caller, named, key, limit)
@@ -243,11 +242,6 @@ def _linked_hits(
     return hits
 
 
-def _check_limit(limit: int) -> None:
-    if not isinstance(limit, int) or not 1 <= limit <= MAX_LIMIT:
-        raise BadRequest(f"The limit must be a whole number from 1 to {MAX_LIMIT:,}.")
-
-
 def _check_arguments(query: str, limit: int, method: str) -> None:
     if not isinstance(query, str) or not query.strip():
         raise BadRequest("The query is empty or is not text. Say what to search for.")
@@ -255,6 +249,6 @@ def _check_arguments(query: str, limit: int, method: str) -> None:
         raise BadRequest(
             f"The query has {len(query):,} characters. Shorten it to {MAX_QUERY_CHARACTERS:,}."
         )
-    _check_limit(limit)
+    check_limit(limit)
     if method not in get_args(Method):
         raise BadRequest(f"There is no method '{method}'. {suggest(method, get_args(Method))}")

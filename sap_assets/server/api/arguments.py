@@ -4,8 +4,9 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
 
+from sap_assets.index.listing import MAX_LIMIT
 from sap_assets.index.ranking import Method
-from sap_assets.index.search import MAX_LIMIT, MAX_QUERY_CHARACTERS, PAGE_SIZE
+from sap_assets.index.search import MAX_QUERY_CHARACTERS, PAGE_SIZE
 from sap_assets.index.where import OPERATORS
 
 _VALUE = {"type": ["string", "number", "boolean", "null"]}
