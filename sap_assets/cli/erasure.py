@@ -12,7 +12,7 @@ from sap_assets.config import Project
 from sap_assets.errors import BadRequest, SapAssetsError
 
 if TYPE_CHECKING:
-    from sap_assets.operations.forget_plan import Finding, Request
+    from sap_assets.operations.forget_requests import Finding, Request
     from sap_assets.state.database import State
 
 DatasetName = Annotated[str, typer.Argument(metavar="DATASET", help="The dataset's name.")]
@@ -185,7 +185,7 @@ def typed_key(key: list[str]) -> dict[str, str]:
 
 def _request(dataset: str, key: list[str]) -> "Request":
     """Build the request for one record from its FIELD=VALUE arguments."""
-    from sap_assets.operations.forget_plan import Request
+    from sap_assets.operations.forget_requests import Request
 
     return Request(dataset, typed_key(key))
 

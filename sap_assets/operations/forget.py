@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from sap_assets.config import Project
 from sap_assets.erasure.job import finish_erasures
 from sap_assets.errors import SapAssetsError
-from sap_assets.operations.forget_plan import Finding, Request, origins_named
+from sap_assets.operations.forget_requests import Finding, Request, origins_named
 from sap_assets.rap.forgotten import title_entries
 from sap_assets.state.aliases import record_aliases
 from sap_assets.state.database import State

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from sap_assets.config.csv_files import CsvFile, open_csv
 from sap_assets.errors import BadRequest, ConfigError
-from sap_assets.operations.forget_plan import Request, raise_problems
+from sap_assets.operations.forget_requests import Request, raise_problems
 
 _DATASET = "dataset"
 _ROUNDED_BY_A_SPREADSHEET = re.compile(r"\d[.,]\d+E\+\d+")

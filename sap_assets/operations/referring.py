@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from sap_assets.config import Project
 from sap_assets.index.references import Reference, identifying_part, references_in
 from sap_assets.knowledge.key_forms import normal_value
-from sap_assets.operations.forget_plan import Finding
+from sap_assets.operations.forget_requests import Finding
 from sap_assets.operations.mentions import Mention, staying_documents
 from sap_assets.state.database import State
 from sap_assets.state.tables import documents
