@@ -50,6 +50,17 @@ def is_refusal(error: SapAssetsError) -> bool:
     return isinstance(error, RequestIgnored)
 
 
+def _not_a_refusal(error: ODataError) -> SapAssetsError:
+    """Copy an error without its status, so that no plainer request is tried in its place.
+
+    The service wrote its next links itself, so their failure says nothing about our request.
+    """
+    kind = TransientError if isinstance(error, TransientError) else SapAssetsError
+    copy = kind(str(error))
+    copy.sap_says = error.sap_says
+    return copy
+
+
 class EntityClient:
     def __init__(self, session: ODataSession, query: Query) -> None:
         self.session, self.query = session, query
@@ -83,7 +94,9 @@ class EntityClient:
             try:
                 page = parse_page(self.session.get(link, self.query.headers(track=track)))
             except ODataError as error:
-                raise self._broken_link(error) from None
+                if error.status == 410:
+                    raise self.query.expired() from None
+                raise _not_a_refusal(error) from None
             yield (batch := self._checked(page, batch.conditions, batch.top))
 
     def count(self, *conditions: str | None) -> int | None:
@@ -151,14 +164,6 @@ class EntityClient:
             if error.status != 500 or (trial and self.query.service.version == "2"):
                 raise
         return parse_page(self.session.get(url, headers, trial=trial))
-
-    def _broken_link(self, error: ODataError) -> SapAssetsError:
-        """Convert the failure of a next link into an error that `trying` does not suppress."""
-        if error.status == 410:
-            return self.query.expired()
-        final = (TransientError if isinstance(error, TransientError) else SapAssetsError)(error)
-        final.sap_says = error.sap_says
-        return final
 
     def _checked(self, page: RawPage, conditions: Sequence[str | None], top: int | None) -> Batch:
         """Decode a page into a batch, after checking that its rows meet the filter."""

@@ -4,7 +4,7 @@ Each way is one pass over the set: by key, by offset, by key one field at a time
 Where the service refuses a way, or it cannot be shown to have found every row, the next follows.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from functools import partial
 from typing import TypeAlias
 
@@ -51,7 +51,10 @@ class PagedRead:
         # The set holds at least so many rows, whatever it counts.
         self._known_rows = 0
         self._is_sorted = first.keys[:1] != first.keys[-1:] and ascend(first.keys)
-        self._follows_links, self._has_links, self._has_stepped = True, False, False
+        # The service has sent a next link, so it pages by itself.
+        self._has_links = False
+        # Off while a pass asks for each page itself, because the links led to a short read.
+        self._follows_links = True
 
     @property
     def key_order(self) -> KeyOrder | None:
@@ -75,10 +78,9 @@ class PagedRead:
 
     def __iter__(self) -> Iterator[Batch]:
         for feature, step in self._strategies():
-            self._has_stepped = False
             with self._client.trying(feature):
-                yield from self._pass(step, feature)
-                if self._is_complete(feature):
+                has_stepped = yield from self._pass(step, feature)
+                if self._is_complete(feature, has_stepped=has_stepped):
                     return
                 # The server's links would only lead to the same short read.
                 self._follows_links = False
@@ -100,9 +102,10 @@ class PagedRead:
         self._follows_links = True
         yield None, None
 
-    def _pass(self, step: _Step | None, feature: Feature | None) -> Iterator[Batch]:
-        """Read the set with one strategy, until a request brings no new row."""
+    def _pass(self, step: _Step | None, feature: Feature | None) -> Generator[Batch, None, bool]:
+        """Read with one strategy until no new row comes. Returns whether `step` was called."""
         tally, head = self._tally, self._first if step else self._all_at_once()
+        has_stepped = False
         while True:
             rows_before, sent_before = tally.rows, tally.sent
             for batch in self._chain(head, avoids_offsets=feature not in (Feature.SKIP, None)):
@@ -110,8 +113,8 @@ class PagedRead:
             is_full = tally.sent - sent_before == head.top
             has_ended = tally.rows == rows_before and not (is_full and feature == Feature.SKIP)
             if not step or has_ended or not (is_full or self._may_be_more(batch)):
-                return
-            head, self._has_stepped = step(), True
+                return has_stepped
+            head, has_stepped = step(), True
 
     def _chain(self, head: Batch, *, avoids_offsets: bool) -> Iterator[Batch]:
         """Follow next links. With `avoids_offsets`, stop at one that a deletion would shift."""
@@ -184,14 +187,14 @@ class PagedRead:
         order = self._query.order
         return self._client.ask(self._condition, condition, top=top, order=order, skip=skip)
 
-    def _is_complete(self, feature: Feature | None) -> bool:
+    def _is_complete(self, feature: Feature | None, *, has_stepped: bool) -> bool:
         """Whether the pass that has just ended found every row."""
-        tally, by_key = self._tally, self._has_stepped and feature != Feature.SKIP
+        tally, by_key = self._tally, has_stepped and feature != Feature.SKIP
         if feature is None:
             ended_surely = self._server_marks_end or not self._query.capabilities.pageable
         else:
-            ended_surely = not (by_key or (self._has_stepped and tally.repeats))
-        by_offset = self._has_stepped and not by_key
+            ended_surely = not (by_key or (has_stepped and tally.repeats))
+        by_offset = has_stepped and not by_key
         if self.count is None and not by_key and (by_offset or not ended_surely):
             self.count = self._client.count(self._condition)
         if by_offset and not self._offsets_reach_the_end():
