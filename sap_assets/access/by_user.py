@@ -19,8 +19,8 @@ _USERS_KEPT = 500
 
 
 @dataclass
-class _Judged:
-    """A user, and for each dataset the combinations last judged, with the resulting condition."""
+class _CachedUser:
+    """A user, and for each dataset the combinations last checked, with the resulting condition."""
 
     user: User
     conditions: dict[str, tuple[frozenset[ScopeValues], Condition]] = field(default_factory=dict)
@@ -33,7 +33,7 @@ class UserAccess:
     def __init__(self, project: Project, state: State) -> None:
         self._project, self._state = project, state
         self._combinations = {d.name: StoredCombinations(d) for d in project.select()}
-        self._judged: dict[tuple[str, str, str], _Judged] = {}
+        self._cache: dict[tuple[str, str, str], _CachedUser] = {}
 
     def access(
         self, name: str, datasets: Sequence[Dataset], *, even_if_closed: bool = False
@@ -42,36 +42,36 @@ class UserAccess:
         conditions: dict[str, Condition] = {}
         refusals = {}
         with self._state.snapshot() as db:
-            judged, closed = self._load(db, name), closed_datasets(db)
+            cached, closed = self._load(db, name), closed_datasets(db)
             for dataset in datasets:
                 is_closed = dataset.name in closed and not even_if_closed
-                if refusal := judged.user.refusal_for(dataset, is_closed=is_closed):
+                if refusal := cached.user.refusal_for(dataset, is_closed=is_closed):
                     if is_closed:
                         raise Forbidden(f"{dataset.name}: {refusal}")
                     conditions[dataset.name], refusals[dataset.name] = NOTHING, refusal
                 else:
-                    conditions[dataset.name] = self._condition(db, judged, dataset)
-        return Access(conditions, judged.user.name, refusals, judged.grants_are_due)
+                    conditions[dataset.name] = self._condition(db, cached, dataset)
+        return Access(conditions, cached.user.name, refusals, cached.grants_are_due)
 
-    def _load(self, db: sa.Connection, name: str) -> _Judged:
+    def _load(self, db: sa.Connection, name: str) -> _CachedUser:
         read = GrantsRead.load(db)
         if (refusal := grants_refusal(self._project, read)) or read is None:
-            return _Judged(User(self._project, name, refusal), grants_are_due=True)
+            return _CachedUser(User(self._project, name, refusal), grants_are_due=True)
         key = read.version, today(self._project), name
-        if (judged := self._judged.get(key)) is None:
-            judged = _Judged(read_user(self._project, db, name))
+        if (cached := self._cache.get(key)) is None:
+            cached = _CachedUser(read_user(self._project, db, name))
             # A new dict each time, since other threads may be reading the old one.
-            kept = list(self._judged.items())[-_USERS_KEPT:]
-            self._judged = {k: v for k, v in kept if k[:2] == key[:2]} | {key: judged}
-        return judged
+            kept = list(self._cache.items())[-_USERS_KEPT:]
+            self._cache = {k: v for k, v in kept if k[:2] == key[:2]} | {key: cached}
+        return cached
 
-    def _condition(self, db: sa.Connection, judged: _Judged, dataset: Dataset) -> Condition:
-        checks, keys = judged.user.checks(dataset), dataset.recipe.scope_keys
+    def _condition(self, db: sa.Connection, cached: _CachedUser, dataset: Dataset) -> Condition:
+        checks, keys = cached.user.checks(dataset), dataset.recipe.scope_keys
         if all(check.admits_any(key) for check in checks for key in keys):
             return permitted_condition(checks, keys, ())
         combinations = self._combinations[dataset.name].current(db)
-        known = judged.conditions.get(dataset.name)
+        known = cached.conditions.get(dataset.name)
         if known is None or known[0] is not combinations:
             known = combinations, permitted_condition(checks, keys, combinations)
-            judged.conditions[dataset.name] = known
+            cached.conditions[dataset.name] = known
         return known[1]

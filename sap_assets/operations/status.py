@@ -84,7 +84,7 @@ class Status:
 
     @property
     def held_deletions(self) -> str | None:
-        """What the brake holds and how to release it, if it holds anything."""
+        """Say which deletions are held and how to allow them, if there are any."""
         if not (count := self.reading.held_deletions):
             return None
         name = self.workspace.name
