@@ -1,6 +1,6 @@
 """The verbs `list`, `count` and `get`."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from decimal import Decimal
 from itertools import chain
@@ -18,7 +18,15 @@ from sap_assets.cli.conditions import (
 )
 from sap_assets.cli.erasure import DatasetName, typed_key
 from sap_assets.cli.options import JsonFlag
-from sap_assets.cli.output import Figure, one_line, print_json, print_table, say, warn
+from sap_assets.cli.output import (
+    Figure,
+    note_left_out,
+    one_line,
+    print_json,
+    print_table,
+    say,
+    warn,
+)
 from sap_assets.cli.spreadsheet import print_csv
 from sap_assets.config.recipes import RESERVED_METADATA
 from sap_assets.errors import BadRequest
@@ -73,7 +81,7 @@ def list_records(
             with closing(searcher.list_all(dataset, **asked)) as pages:
                 return _print_all_pages(pages)
         page = searcher.list(dataset, limit=PAGE_SIZE if limit is None else limit, **asked)
-    _warn_of(page.skipped)
+    note_left_out(page.skipped)
     if as_json:
         return print_json(page.to_json())
     table = page.to_table()
@@ -121,7 +129,7 @@ def count(
     with Searcher(context.obj) as searcher:
         key = summed[0] if summed else None
         counts = searcher.count(dataset, where=where, by=by or (), sum=key, **access)
-    _warn_of(counts.skipped)
+    note_left_out(counts.skipped)
     table = counts.to_table()
     if as_json:
         print_json(counts.to_json())
@@ -175,13 +183,7 @@ def get(
                 warn(f"Note: {_heading(related)}.")
     else:
         _print_details(details)
-    for name, error in details.errors.items():
-        warn(one_line(f"Note: Related records in {name} were left out. {error}"))
-
-
-def _warn_of(skipped: Mapping[str, str]) -> None:
-    for name, reason in skipped.items():
-        warn(one_line(f"Note: Left out {name}. {reason}"))
+    note_left_out(details.errors)
 
 
 def _require_one_format(as_json: bool, as_csv: bool) -> None:
@@ -192,7 +194,7 @@ def _require_one_format(as_json: bool, as_csv: bool) -> None:
 def _print_all_pages(pages: "Iterator[Page]") -> None:
     """Print every page as one CSV, without holding them all."""
     first = next(pages)
-    _warn_of(first.skipped)
+    note_left_out(first.skipped)
     rows = (row for page in chain([first], pages) for row in page.to_table().rows)
     print_csv(first.to_table().columns, rows)
 

@@ -10,7 +10,7 @@ import typer
 
 from sap_assets.cli.conditions import AsUser
 from sap_assets.cli.options import project_of
-from sap_assets.cli.output import one_line, say, warn
+from sap_assets.cli.output import note_left_out, say
 from sap_assets.cli.serve import DEFAULT_PORT
 from sap_assets.errors import BadRequest
 
@@ -48,8 +48,7 @@ def mcp(
     log_to_standard_error()
     with Searcher(project.path) as searcher:
         # An assistant shows standard error in its log, where a wrong name is then plain at once.
-        for name, reason in searcher.logging_as(None).datasets(user=user).skipped.items():
-            warn(one_line(f"Note: Left out {name}. {reason}"))
+        note_left_out(searcher.logging_as(None).datasets(user=user).errors)
         caller = Caller(searcher, "stdio", user=user, needs_user=False)
         serve_stdio(caller, project.serve.url or f"http://127.0.0.1:{DEFAULT_PORT}")
 

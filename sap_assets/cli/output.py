@@ -3,7 +3,7 @@
 import json
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from sap_assets.plain_text import one_line as one_line
@@ -25,6 +25,15 @@ def say(text: object = "") -> None:
 def warn(text: object) -> None:
     """Print to standard error."""
     print(printable(text), file=sys.stderr, flush=True)
+
+
+def note_left_out(reasons: Mapping[str, object]) -> None:
+    """Say on standard error which datasets an answer leaves out, and why, naming each once."""
+    for name, reason in reasons.items():
+        why = str(reason).removeprefix(f"{name}: ")
+        if why.startswith(f"{name} "):
+            why = f"It{why.removeprefix(name)}"
+        warn(one_line(f"Note: Left out {name}. {why}"))
 
 
 def json_text(value: Any) -> str:

@@ -15,7 +15,7 @@ from sap_assets.cli.conditions import (
     parse_conditions,
 )
 from sap_assets.cli.options import JsonFlag, project_of
-from sap_assets.cli.output import one_line, print_json, print_table, say, warn
+from sap_assets.cli.output import note_left_out, one_line, print_json, print_table, say, warn
 from sap_assets.cli.startup import mostly_imports
 from sap_assets.errors import SapAssetsError
 
@@ -151,8 +151,7 @@ def _search_index(
             hits = searcher.logging_as(call).search(
                 query, dataset=datasets or None, where=where, limit=limit, **access
             )
-    for name, error in hits.errors.items():
-        warn(one_line(f"Note: Left out {name}. {error}"))
+    note_left_out(hits.errors)
     _note_meaning_pending(hits.meaning_pending)
     return hits
 

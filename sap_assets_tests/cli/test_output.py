@@ -1,3 +1,4 @@
+from sap_assets.cli.output import note_left_out
 from sap_assets.defs.markdown import markdown_table
 
 HOSTILE = "\x1b[2J[bold red]Pump[/] \u202e|<img src=x> [a](http://b)"
@@ -26,3 +27,13 @@ def test_a_pipe_with_a_narrow_encoding_does_not_stop_the_output(sap, site, monke
     monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
 
     assert "泵 Pump" in site.run("search", "pump").out
+
+
+def test_a_dataset_that_is_left_out_is_named_once(capsys):
+    note_left_out({"a": "a is scoped.", "b": "b: It is closed.", "The": "There is no\nindex."})
+
+    assert capsys.readouterr().err.splitlines() == [
+        "Note: Left out a. It is scoped.",
+        "Note: Left out b. It is closed.",
+        "Note: Left out The. There is no index.",
+    ]
