@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from sap_assets.cli.erasure import typed_key
-from sap_assets.cli.options import JsonFlag, RetrySignInFlag, command_attempt, project_of
+from sap_assets.cli.options import JsonFlag, RetrySignInFlag, command_attempt, project_of, typed_key
 from sap_assets.cli.output import print_json, print_table, say, warn
 
 

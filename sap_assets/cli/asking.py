@@ -16,8 +16,7 @@ from sap_assets.cli.conditions import (
     access_arguments,
     parse_conditions,
 )
-from sap_assets.cli.erasure import DatasetName, typed_key
-from sap_assets.cli.options import JsonFlag
+from sap_assets.cli.options import DatasetName, JsonFlag, typed_key
 from sap_assets.cli.output import (
     Figure,
     note_left_out,

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from sap_assets.cli.options import JsonFlag, command_attempt, project_of
+from sap_assets.cli.options import DatasetName, JsonFlag, command_attempt, project_of, typed_key
 from sap_assets.cli.output import one_line, print_json, say, warn
 from sap_assets.config import Project
 from sap_assets.errors import BadRequest, SapAssetsError
@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from sap_assets.operations.forget_requests import Finding, Request
     from sap_assets.state.database import State
 
-DatasetName = Annotated[str, typer.Argument(metavar="DATASET", help="The dataset's name.")]
 _KEY = typer.Argument(
     metavar="KEY=VALUE",
     help="The record's key, as in SAP: BusinessPartner=4711. Give each key field.",
@@ -173,14 +172,6 @@ def drop(
 
 def _note(text: str) -> None:
     warn(f"Note: {text.removesuffix('.')}.")
-
-
-def typed_key(key: list[str]) -> dict[str, str]:
-    """Parse FIELD=VALUE arguments."""
-    parts = dict(part.split("=", 1) for part in key if "=" in part)
-    if len(parts) != len(key):
-        raise BadRequest("Give each key field once, as FIELD=VALUE.")
-    return parts
 
 
 def _request(dataset: str, key: list[str]) -> "Request":

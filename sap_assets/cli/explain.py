@@ -5,8 +5,7 @@ from typing import Annotated
 import typer
 
 from sap_assets.cli.conditions import AsUser
-from sap_assets.cli.erasure import DatasetName, typed_key
-from sap_assets.cli.options import JsonFlag, command_attempt, project_of
+from sap_assets.cli.options import DatasetName, JsonFlag, command_attempt, project_of, typed_key
 from sap_assets.cli.output import one_line, print_json, say
 
 

@@ -9,7 +9,7 @@ import typer
 from sap_assets.config import Dataset, Project, load_project
 from sap_assets.config.access import ACCESS
 from sap_assets.config.loading import PATH_VARIABLE, find_config, load_environment
-from sap_assets.errors import ConfigError
+from sap_assets.errors import BadRequest, ConfigError
 
 if TYPE_CHECKING:
     from sap_assets.state.refusals import Attempt
@@ -24,6 +24,7 @@ RetrySignInFlag = Annotated[
 JsonFlag = Annotated[
     bool, typer.Option("--json", help="Print the result as JSON, and nothing else.")
 ]
+DatasetName = Annotated[str, typer.Argument(metavar="DATASET", help="The dataset's name.")]
 DatasetNames = Annotated[
     list[str] | None,
     typer.Argument(metavar="DATASET", help="The datasets' names. By default, all."),
@@ -35,6 +36,14 @@ def project_of(context: typer.Context) -> Project:
     project = load_project(context.obj)
     load_environment(project)
     return project
+
+
+def typed_key(key: list[str]) -> dict[str, str]:
+    """Parse FIELD=VALUE arguments."""
+    parts = dict(part.split("=", 1) for part in key if "=" in part)
+    if len(parts) != len(key):
+        raise BadRequest("Give each key field once, as FIELD=VALUE.")
+    return parts
 
 
 def command_attempt(retry_sign_in: bool = False) -> "Attempt":
