@@ -109,7 +109,7 @@ def _finish_dataset(
 
 
 def note_deletions(workspace: Workspace) -> None:
-    """Record when SAP's deletions were first seen, to purge in time. Hold the collection's lock."""
+    """Record when SAP's deletions were first seen, to purge in time. Hold a step's lock."""
     name, dataset = workspace.name, workspace.dataset
     with workspace.state.read() as db:
         stored, head = Erasure.load(db, name), Reading.load(db, name).head

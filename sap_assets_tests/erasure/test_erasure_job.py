@@ -8,7 +8,7 @@ import pytest
 from sap_assets import Searcher
 from sap_assets.errors import SyncDue
 from sap_assets.operations.export import current_rows
-from sap_assets_tests.support.crashes import crash_at_commit, crash_at_upsert
+from sap_assets_tests.support.crashes import crash_after_embedding, crash_at_commit, crash_at_upsert
 from sap_assets_tests.support.erasure import PLANTED, due
 from sap_assets_tests.support.qdrant import memory_qdrant
 from sap_assets_tests.support.standin import ITEMS, items, standin
@@ -141,6 +141,22 @@ def test_what_sap_took_away_is_gone_in_a_week_by_one_rebuild(sap, site, monkeypa
 
     assert site.files_holding(PLANTED) == []
     assert len(names) == 2
+
+
+def test_a_deleted_record_is_gone_in_a_week_though_no_embedding_ends(sap, site, monkeypatch):
+    site.with_items(sap).sync()
+    start = time.time()
+    sap.delete("Items", "00003")
+    sap.update("Items", "00001", Name="Never embedded")
+
+    for night in range(1, 8):
+        monkeypatch.setattr(time, "time", lambda night=night: start + night * DAY)
+        with crash_after_embedding(batches=0):
+            site.sync()
+
+    assert site.status().pending_step == "embeddings"
+    assert site.files_holding(PLANTED) == []
+    assert len(site.search("part", limit=10)) == 4
 
 
 def test_deleted_records_that_have_stayed_too_long_show(sap, site, monkeypatch):

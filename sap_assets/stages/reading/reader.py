@@ -9,7 +9,7 @@ import orjson
 import sqlalchemy as sa
 
 from sap_assets.connections.sign_in import is_other_user, user_digest
-from sap_assets.erasure.job import erase_first
+from sap_assets.erasure.job import erase_first, note_deletions
 from sap_assets.errors import ConfigError
 from sap_assets.sources.base import REPEATED_KEY, Cursor, CursorExpired, Page, Source
 from sap_assets.stages.reading.change_modes import (
@@ -51,7 +51,10 @@ def read_source(
         user = user_digest(workspace)
         with connection as source:
             reader = Reader(workspace, source, allow_deletes)
-            return reader.run(user, force_full=force_full, by_sensor=by_sensor)
+            outcome = reader.run(user, force_full=force_full, by_sensor=by_sensor)
+        # Now, since the later steps may fail or take days.
+        note_deletions(workspace)
+    return outcome
 
 
 def is_pending(workspace: Workspace) -> bool:
