@@ -151,7 +151,7 @@ def _summary(dataset: Dataset, report: "RunReport") -> dict[str, Any]:
         "embedded": report.assets.get("embeddings", {}).get("embedded", 0),
         "documents": documents.get("dagster/row_count"),
         "without_scope_value": documents.get("without_scope_value", 0),
-        "repaired": bool(report.assets.get("collection", {}).get("repaired")),
+        "repaired": any(facts.get("repaired") for facts in report.assets.values()),
         **_outcome(report),
     }
 

@@ -165,6 +165,7 @@ class Publisher:
 
     def _write_words(self, store: Store, generation: Generation) -> None:
         with store.collection(generation.name) as collection:
+            collection.count(exact=False)  # Raises if it is lost, even with nothing to write.
             self._writer(generation, collection).write_words()
             # Left open, the rest would be sealed among whole points, whose graph would then be
             # built twice. A single segment is quicker to overwrite in place.

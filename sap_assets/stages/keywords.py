@@ -18,12 +18,13 @@ LEAST_WAITING = 1000
 def publish_keywords(workspace: Workspace) -> Outcome:
     """Write the text of every changed chunk to the collection, if many still lack a vector."""
     outcome = Outcome.counting("upserted", "deleted")
-    if is_pending(workspace):
+    # Also when no text is new, so that a lost collection need not wait for the embedding.
+    if _words_go_first(workspace):
         erase_first(workspace)
         model = model_id(workspace.project)
         dimensions = load_embedder(model, workspace.project.vector.model_cache_path).dimensions
         with workspace.working_on(Publishing.step):
-            if is_pending(workspace):  # Another run may have held the lock.
+            if _words_go_first(workspace):  # Another run may have held the lock.
                 planned = Embedding(settings=model, dimensions=dimensions)
                 outcome = Publisher(workspace, planned).publish_words()
     with workspace.state.read() as db:
@@ -34,24 +35,25 @@ def publish_keywords(workspace: Workspace) -> Outcome:
 
 def is_pending(workspace: Workspace) -> bool:
     """Whether the collection lacks text that would otherwise wait for a long embedding."""
+    with workspace.state.read() as db:
+        chunking, progress = Chunking.load(db, workspace.name), Publishing.load(db, workspace.name)
+    reached = progress.live and (progress.live.searchable_to, progress.epoch)
+    is_behind = progress.rebuild_pending or reached != (chunking.head, chunking.epoch)
+    return is_behind and _words_go_first(workspace)
+
+
+def _words_go_first(workspace: Workspace) -> bool:
+    """Whether text may be published, and at least `LEAST_WAITING` chunks have no vector."""
     name, model = workspace.name, model_id(workspace.project)
     with workspace.state.read() as db:
-        chunking, progress = Chunking.load(db, name), Publishing.load(db, name)
-        live = progress.live
+        live = Publishing.load(db, name).live
         # Another model's collection replaces the live one only when it is whole.
-        if not chunking.epoch or (live and live.model != model):
+        if not Chunking.load(db, name).epoch or (live and live.model != model):
             return False
-        if live and (live.searchable_to, progress.epoch) == (chunking.head, chunking.epoch):
-            return False
-        return _is_much_left(db, name, model, live.done if live else 0)
-
-
-def _is_much_left(db: sa.Connection, dataset: str, model: str, after: int) -> bool:
-    """Whether at least `LEAST_WAITING` of the chunks after this sequence have no vector."""
-    waiting = sa.select(chunks.c.sequence).where(
-        chunks.c.dataset == dataset,
-        chunks.c.sequence > after,
-        ~chunks.c.deleted,
-        ~sa.exists().where(has_vector(model)),
-    )
-    return db.scalar(waiting.offset(LEAST_WAITING - 1).limit(1)) is not None
+        waiting = sa.select(chunks.c.sequence).where(
+            chunks.c.dataset == name,
+            chunks.c.sequence > (live.done if live else 0),
+            ~chunks.c.deleted,
+            ~sa.exists().where(has_vector(model)),
+        )
+        return db.scalar(waiting.offset(LEAST_WAITING - 1).limit(1)) is not None

@@ -281,6 +281,31 @@ def test_a_collection_that_is_lost_meanwhile_does_not_stop_the_embedding(sap, si
     assert_whole(site, sap)
 
 
+@pytest.mark.parametrize("is_noticed", [False, True])
+def test_a_lost_collection_gets_its_words_back_before_the_embedding(sap, site, is_noticed):
+    publish_words(site.with_items(sap))
+    shutil.rmtree(site.data_dir / "index")
+    if is_noticed:
+        assert run(site, audit_collection).fault
+        assert site.status().pending_step == "keywords"
+
+    with crash_after_embedding(batches=0):
+        site.index()
+
+    assert len(titles(site)) == 5
+    site.index()
+    assert_whole(site, sap)
+
+
+def test_a_repair_that_came_with_the_words_is_reported(sap, site):
+    site.with_items(sap).sync()
+    shutil.rmtree(site.data_dir / "index")
+    rename(sap, {"00001": "Kettle", "00002": "Ladder", "00003": "Violin"})
+
+    assert site.cli("sync", "--json").json["datasets"]["items"]["repaired"]
+    assert_whole(site, sap)
+
+
 def test_embedding_does_not_wait_for_a_run_that_holds_the_collection(sap, site):
     publish_words(site.with_items(sap))
 
