@@ -2,7 +2,7 @@
 
 Each system has a thread, in which its datasets follow one another. All steps but the reading take
 turns, so that cores and memory are used as for one dataset. Dagster's own code runs in one thread
-at a time: starting a run configures logging, which deadlocks with a run that logs meanwhile.
+at a time, since it is not made for several runs in one process.
 """
 
 import signal

@@ -134,6 +134,7 @@ def open_launcher(project: Project, attempt: Attempt | None = None) -> Iterator[
             with state.lock("dagster_home"):
                 instance = dg.DagsterInstance.local_temp(str(home), overrides=_NO_CAPTURE)
             with instance, _explaining_definitions():
+                _configure_logging_once(instance)
                 yield Launcher(project, state, instance, attempt or Attempt())
         except sa.exc.DBAPIError as error:
             cause = str(error.orig).partition("\n")[0]
@@ -141,6 +142,12 @@ def open_launcher(project: Project, attempt: Attempt | None = None) -> Iterator[
                 f"Dagster's run storage failed: {cause}. Finished work is kept. "
                 f"Check the free space and permissions of {home}, then run this again."
             ) from None
+
+
+def _configure_logging_once(instance: dg.DagsterInstance) -> None:
+    """Keep each run from configuring logging again, which deadlocks with a thread that logs."""
+    handlers = list(instance.get_yaml_python_handlers())
+    instance.get_yaml_python_handlers = lambda: handlers  # type: ignore[method-assign]
 
 
 def require_loadable(project: Project) -> None:

@@ -4,10 +4,14 @@ import os
 import signal
 import threading
 from contextlib import contextmanager
+from itertools import count
 
+import dagster as dg
 import pytest
 
+from sap_assets.defs import concurrent_runs
 from sap_assets.defs.reporting import StepReporter
+from sap_assets.stages.reading.reader import Reader
 from sap_assets_tests.support.project import ITEM_RECIPE
 from sap_assets_tests.support.standin import ITEMS, Basic, items, standin
 
@@ -58,6 +62,38 @@ def test_two_systems_are_read_at_once_while_other_steps_take_turns(sap, other, s
     assert [(name, r["documents"]) for name, r in results.items()] == [("large", 5), ("small", 3)]
     assert max(overlaps) == 1
     assert len(site.indexed("small")) == 3
+
+
+def test_a_run_starts_while_another_is_within_dagsters_logging(sap, other, site, monkeypatch):
+    is_logging, has_started, waits = threading.Event(), threading.Event(), []
+    read, dagster_lock, starts = Reader.run, concurrent_runs.dagster_lock, count()
+
+    class Message:
+        """Dagster formats this while it holds its log handler's lock."""
+
+        def __str__(self):
+            is_logging.set()
+            waits.append(has_started.wait(PATIENCE))
+            return "From a user's transform"
+
+    def second_starts_late():
+        if next(starts):
+            is_logging.wait(PATIENCE)
+        return dagster_lock()
+
+    def reading(*arguments, **options):
+        if is_logging.is_set():
+            has_started.set()
+        else:
+            dg.get_dagster_logger().warning(Message())
+        return read(*arguments, **options)
+
+    monkeypatch.setattr(concurrent_runs, "dagster_lock", second_starts_late)
+    monkeypatch.setattr(Reader, "run", reading)
+    configure(site, {"a": sap, "b": other}, {"first": "a", "second": "b"})
+
+    assert site.cli("sync").status == 0
+    assert set(waits) == {True}
 
 
 def test_a_refused_password_is_tried_once_and_stops_no_other_system(other, site, monkeypatch):
