@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from sap_assets import Searcher
-from sap_assets.access.scopes import access_from_filters
+from sap_assets.access.scopes import ScopeNotFiltered, access_from_filters
 from sap_assets.errors import BadRequest, ConfigError, Forbidden, SyncDue
 from sap_assets.index.open_index import OpenIndex
 from sap_assets.index.pipeline import run_search
@@ -228,8 +228,8 @@ def test_what_a_caller_asks_for_narrows_their_access_and_never_widens_it(site):
 @pytest.mark.parametrize(
     ("options", "kind"),
     [
-        ({"dataset": "items"}, Forbidden),
-        ({"filters": {"company": "1000"}}, Forbidden),
+        ({"dataset": "items"}, ScopeNotFiltered),
+        ({"filters": {"company": "1000"}}, ScopeNotFiltered),
         ({"filters": {"compny": "1000"}}, BadRequest),
         ({"all_scopes": True, "limit": 0}, BadRequest),
     ],
@@ -238,6 +238,7 @@ def test_a_forbidden_request_is_told_from_a_wrong_one(site, options, kind):
     with pytest.raises(ConfigError) as refusal:
         site.search("pump", **options)
     assert (refusal.type, refusal.value.exit_status) == (kind, 2)
+    assert isinstance(refusal.value, Forbidden) == (kind is ScopeNotFiltered)
 
 
 def test_hidden_records_with_a_like_key_do_not_crowd_out_a_permitted_one(tmp_path, monkeypatch):
