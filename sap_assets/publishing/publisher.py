@@ -17,7 +17,6 @@ from sap_assets.state.progress import (
 )
 from sap_assets.state.workspace import Outcome, Workspace
 from sap_assets.stores.base import Collection, CollectionLost, Store
-from sap_assets.stores.edge_layout import SEGMENT_POINTS
 from sap_assets.stores.kinds import configured_store, open_store
 from sap_assets.stores.sparse import TOKENISER_VERSION
 
@@ -169,7 +168,7 @@ class Publisher:
             self._writer(generation, collection).write_words()
             # Left open, the rest would be sealed among whole points, whose graph would then be
             # built twice. A single segment is quicker to overwrite in place.
-            if self._outcome.counts["upserted"] > SEGMENT_POINTS:
+            if collection.has_filled_a_segment:
                 collection.optimize()
 
     def _writer(self, generation: Generation, collection: Collection) -> PointWriter:

@@ -68,6 +68,9 @@ class _Closing(ABC):
 class Collection(_Closing):
     """One generation. Safe among threads. Any method may raise `CollectionLost`."""
 
+    # Whether the writes through this object were so many that it has optimised by itself.
+    has_filled_a_segment = False
+
     @abstractmethod
     def write(self, upserts: Sequence[Point], deletes: Sequence[str]) -> None:
         """Delete points, then insert or replace others. Both are on disk when this returns."""

@@ -1,6 +1,5 @@
 """The embedded store: one Qdrant Edge shard per generation, in index/<generation>/<owner>/."""
 
-import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -25,18 +24,18 @@ from sap_assets.stores.base import (
     ScoredPoint,
     TermWeights,
 )
+from sap_assets.stores.edge_failures import require_space, translated_errors
 from sap_assets.stores.filter_qdrant import number_paths, to_qdrant
 from sap_assets.stores.filters import Condition
 from sap_assets.stores.handover import FairLock, KeptOpen
 from sap_assets.stores.long_paths import remove_tree
 from sap_assets.stores.sparse import document_vector
 
-# Edge writes through memory maps, where a full disk kills the process instead of raising.
-_SPARE_BYTES = 128 * 2**20
 # Sealing copies a segment. This covers a point with a long text and 2,048 dimensions.
 _BYTES_PER_POINT = 16 * 2**10
 # Each opening decodes the last update in the log.
 _POINTS_PER_UPDATE = 100
+_POINTS_PER_SAMPLE = 25
 
 
 class EdgeStore(store.Store):
@@ -62,9 +61,9 @@ class EdgeStore(store.Store):
         self._require_ours(name)
         self.remove(name)
         folder = self._root / name / self._owner
-        with _translated_errors(folder), self._lock(name).hold():
+        with translated_errors(folder), self._lock(name).hold():
             folder.mkdir(parents=True)
-            _require_space(folder)
+            require_space(folder)
             shard = edge.EdgeShard.create(str(folder), edge_layout.shard_settings(dimensions))
             try:
                 for key, is_scope in indexed_keys.items():
@@ -81,7 +80,7 @@ class EdgeStore(store.Store):
 
     def remove(self, name: str) -> None:
         folder = self._root / name
-        with _translated_errors(folder), self._lock(name).hold():
+        with translated_errors(folder), self._lock(name).hold():
             if folder.exists() and self._is_ours(name):
                 remove_tree(folder)
 
@@ -112,44 +111,49 @@ class EdgeCollection(store.Collection):
         self._name = name
         self._folder = folder
         self._kept_open = KeptOpen(lock, self._open_shard)
-        self._unsealed = 0
+        self._unsealed_points = self._unsealed_terms = 0
 
     def close(self) -> None:
         self._kept_open.close()
 
     def write(self, upserts: Sequence[Point], deletes: Sequence[str]) -> None:
-        with self._writing(len(upserts)) as shard:
+        with self._writing([point.id for point in upserts]) as shard:
             if deletes:
                 shard.update(edge.UpdateOperation.delete_points(list(deletes)))
             for points in in_batches(upserts, _POINTS_PER_UPDATE):
                 shard.update(edge.UpdateOperation.upsert_points(list(map(_edge_point, points))))
 
     def add_vectors(self, vectors: Mapping[str, DenseVector]) -> None:
-        with self._writing(len(vectors)) as shard:
+        with self._writing(list(vectors)) as shard:
             for ids in in_batches(list(vectors), _POINTS_PER_UPDATE):
                 batch = [edge.PointVectors(i, {DENSE: vectors[i].tolist()}) for i in ids]
                 shard.update(edge.UpdateOperation.update_vectors(batch))
 
     @contextmanager
-    def _writing(self, points: int) -> Iterator[edge.EdgeShard]:
-        """Yield the shard for a write of this many points. Then flush it, and seal it if due."""
+    def _writing(self, ids: list[str]) -> Iterator[edge.EdgeShard]:
+        """Yield the shard for a write of these points. Then flush it, and seal it if due."""
         with self._shard() as shard:
-            _require_space(self._folder)
+            require_space(self._folder)
             yield shard
             shard.flush()
-            self._unsealed += points
-        if self._unsealed >= edge_layout.SEGMENT_POINTS:
+            self._unsealed_points += len(ids)
+            self._unsealed_terms += _estimate_terms(shard, ids)
+        if (
+            self._unsealed_points >= edge_layout.SEGMENT_POINTS
+            or self._unsealed_terms >= edge_layout.SEGMENT_TERMS
+        ):
             self.optimize()
+            self.has_filled_a_segment = True
 
     def optimize(self) -> None:
         with self._shard() as shard:
             copied = min(shard.count(edge.CountRequest(exact=False)), edge_layout.SEGMENT_POINTS)
-            _require_space(self._folder, copied * _BYTES_PER_POINT)
+            require_space(self._folder, copied * _BYTES_PER_POINT)
             # Edge never removes the half-sealed copy that a killed run leaves.
             remove_tree(self._folder / "temp_segments", ignore_errors=True)
             if shard.optimize():
                 shard.flush()
-            self._unsealed = 0
+            self._unsealed_points = self._unsealed_terms = 0
 
     def count(self, *, exact: bool = True) -> int:
         with self._shard() as shard:
@@ -213,7 +217,7 @@ class EdgeCollection(store.Collection):
     @contextmanager
     def _shard(self) -> Iterator[edge.EdgeShard]:
         """Yield the open shard, which is kept open for the next call."""
-        with _translated_errors(self._folder), self._kept_open.use() as shard:
+        with translated_errors(self._folder), self._kept_open.use() as shard:
             yield shard
 
     @contextmanager
@@ -222,15 +226,15 @@ class EdgeCollection(store.Collection):
         if not self._folder.is_dir():
             raise CollectionLost(self._name)
         try:
-            with _translated_errors(self._folder):
+            with translated_errors(self._folder):
                 shard = edge.EdgeShard.load(str(self._folder))
         except TransientError:
-            _require_space(self._folder)
+            require_space(self._folder)
             raise CollectionLost(self._name) from None
         try:
             yield shard
         finally:
-            with _translated_errors(self._folder):
+            with translated_errors(self._folder):
                 shard.close()
 
 
@@ -241,36 +245,15 @@ def _edge_point(point: Point) -> edge.Point:
     return edge.Point(point.id, vectors, edge_payload.pack(point.payload))
 
 
+def _estimate_terms(shard: edge.EdgeShard, ids: list[str]) -> int:
+    """About how many terms these stored points hold, from a sample of them."""
+    sampled: list[Any] = ids[::_POINTS_PER_SAMPLE]
+    found: list[Any] = shard.retrieve(sampled, with_payload=False, with_vector=[SPARSE])
+    terms = sum(len(point.vector[SPARSE].indices) for point in found if SPARSE in point.vector)
+    return terms * len(ids) // max(len(sampled), 1)
+
+
 def _edge_query(query: DenseVector | TermWeights) -> edge.Query:
     if isinstance(query, np.ndarray):
         return edge.Query.Nearest(query.tolist(), DENSE)
     return edge.Query.Nearest(edge.SparseVector(list(query), list(query.values())), SPARSE)
-
-
-def _require_space(folder: Path, needed: int = 0) -> None:
-    """Raise unless the disk has `needed` bytes free, and a reserve."""
-    if shutil.disk_usage(folder).free < needed + _SPARE_BYTES:
-        raise TransientError(
-            f"The disk that holds {folder.parent} is full. "
-            "Finished work is kept. Free some space, then run this again."
-        )
-
-
-@contextmanager
-def _translated_errors(folder: Path) -> Iterator[None]:
-    """Turn Edge's failures into our errors.
-
-    Edge raises bare exceptions that can quote a payload, and its panics are not Exceptions.
-    """
-    try:
-        yield
-    except SapAssetsError:
-        raise
-    except BaseException as error:
-        if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
-            raise
-        cause = error.strerror if isinstance(error, OSError) else type(error).__name__
-        raise TransientError(
-            f"The embedded index failed ({cause}). Finished work is kept. Check the disk's free "
-            f"space and try again; if it persists, delete {folder} and run `sap-assets index`."
-        ) from None

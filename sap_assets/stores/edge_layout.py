@@ -15,6 +15,8 @@ from sap_assets.stores.filter_qdrant import payload_path
 
 # Larger segments are quicker to search, but sealing one takes more memory and holds searches up.
 SEGMENT_POINTS = 40_000
+# Long texts fill a segment sooner: while it is sealed, each term takes about 40 bytes of memory.
+SEGMENT_TERMS = 4_000_000
 LEAST_SEALED_POINTS = 4_000
 # A filter that picks out no more points of a segment is answered by a scan. With a third of a full
 # segment or less, the graph falls apart, and a tenth of the best hits would be lost.

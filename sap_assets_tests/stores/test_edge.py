@@ -155,6 +155,22 @@ def test_a_load_is_sealed_piece_by_piece_and_small_pieces_are_merged(
         assert collection.count() == 1950
 
 
+@pytest.mark.parametrize(("words", "sealed"), [(1, 0), (300, 1)])
+def test_long_texts_fill_a_segment_sooner(
+    small_segments, store, tmp_path, monkeypatch, words, sealed
+):
+    monkeypatch.setattr(edge_layout, "SEGMENT_TERMS", 40_000)
+    points = [point(n, " ".join(map(str, range(words)))) for n in range(200)]
+    with store.collection(NAME) as collection:
+        collection.write([Point(p.id, None, p.payload) for p in points], [])
+    assert sealed_segments(tmp_path) == sealed
+
+    with store.collection(NAME) as collection:
+        collection.add_vectors({p.id: p.dense for p in points})
+        assert collection.count() == 200
+        assert collection.has_filled_a_segment == bool(sealed)
+
+
 def test_rewriting_every_point_piles_up_no_segments(small_segments, store, tmp_path):
     with store.collection(NAME) as collection:
         for turn in range(5):
