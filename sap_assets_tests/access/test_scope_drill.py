@@ -1,5 +1,7 @@
 """The scope drill, with the stand-in's own AUTHORITY-CHECK and with CAP as the judge."""
 
+import re
+
 import pytest
 
 from sap_assets.errors import Forbidden
@@ -100,6 +102,16 @@ def test_an_object_left_out_closes_the_dataset_until_a_drill_passes(leaky):
     with pytest.raises(Forbidden, match="closed"):
         leaky.search("pump", dataset="items", user="MAX")
     assert drill(leaky)["passed"]
+    assert len(leaky.search("pump", dataset="items", user="ANNA")) == 3
+
+
+def test_the_command_that_a_leak_names_reopens_the_dataset_once_a_scope_is_added(leaky):
+    said = leaky.cli("access", "drill")
+    command = re.search(r"then run `sap-assets (.+?)`", said.out + said.err)[1]
+    leaky.replace("scope = true }", "scope = true }" + GROUP_SCOPE)
+    leaky.replace('"plant" } }', '"plant" } }' + GROUP_OBJECT)
+
+    assert leaky.cli(*command.split()).status == 0
     assert len(leaky.search("pump", dataset="items", user="ANNA")) == 3
 
 

@@ -91,7 +91,7 @@ class Report:
         if leaks := [f"{r.leaked:,} record(s) to {r.user}" for r in results if r.leaked]:
             return (
                 f"{closed}: it would show {' and '.join(leaks)} that SAP hides. Correct its "
-                "`authorization` or the grants, then run `sap-assets access drill`."
+                "`authorization` or the grants, then run `sap-assets sync`."
             )
         asked = {result.user.upper() for result in results}
         if results and (gone := [user for user in users if user not in asked]):
