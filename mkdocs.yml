@@ -63,7 +63,7 @@ nav:
       - Operations: operations.md
       - Runbook: runbook.md
       - The server: serve.md
-      - Deploying the server: deploy.md
+      - Deploying: deploy.md
       - Backup and restore: backup.md
       - Scaling out: scaling.md
       - Performance: performance.md

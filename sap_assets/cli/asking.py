@@ -108,7 +108,7 @@ def count(
         typer.Option(
             "--sum",
             metavar="KEY",
-            help="Add up only one metadata key, for each currency or unit.",
+            help="Add up this metadata key, for each currency or unit. Not repeatable.",
         ),
     ] = None,
     user: AsUser = None,

@@ -22,6 +22,8 @@ _Value = str | int | bool
 
 
 class OidcSettings(Table):
+    """The OpenID Connect provider that signs people in."""
+
     issuer: Annotated[str, AfterValidator(_check_issuer)]
     """The identity provider's URL, exactly as tokens spell it in `iss`."""
     audience: _Text
@@ -80,6 +82,8 @@ class ClientSettings(Table):
 
 
 class Limits(Table):
+    """How large and how many the requests to the server may be."""
+
     max_body_bytes: int = Field(default=262_144, ge=1024)
     """The size of the largest request."""
     requests_per_minute: int = Field(default=30_000, ge=1)
@@ -100,6 +104,8 @@ class Limits(Table):
 
 
 class ServeSettings(Table):
+    """Where `sap-assets serve` is reached, and who may sign in to it."""
+
     url: HttpUrl | None = None
     """The address at which clients reach the server. By default, the one that it listens on."""
     allow_http: bool = False
