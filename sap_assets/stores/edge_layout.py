@@ -21,7 +21,8 @@ LEAST_SEALED_POINTS = 4_000
 # A filter that picks out no more points of a segment is answered by a scan. With a third of a full
 # segment or less, the graph falls apart, and a tenth of the best hits would be lost.
 MOST_SCANNED_POINTS = 18_000
-SEARCH_BREADTH = 192
+# With half of this, a filter that is just too wide for a scan loses one best hit in twenty.
+SEARCH_BREADTH = 384
 
 # Qdrant empties the system's cache of a shard's files on closing it. Anything but this setting
 # would read them all again at each opening.
