@@ -54,7 +54,8 @@ def browsing(chromium, url):
     with sync_playwright() as playwright:
         quiet = ["--disable-background-networking", "--disable-component-update"]
         browser = playwright.chromium.launch(executable_path=chromium, args=quiet)
-        page = browser.new_page(viewport={"width": 1900, "height": 1100})
+        # Wide enough for six assets side by side: zoomed out, Dagster shows only their names.
+        page = browser.new_page(viewport={"width": 2500, "height": 1100})
         page.route(lambda address: not address.startswith(url), lambda route: route.abort())
         page.set_default_timeout(PATIENCE_SECONDS * 1000)
         yield page
