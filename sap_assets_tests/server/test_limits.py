@@ -128,7 +128,7 @@ def test_a_failure_is_logged_by_its_place_and_never_by_its_words(server, monkeyp
         raise KeyError(query)
 
     monkeypatch.setattr(Searcher, "search", fail)
-    caplog.handler.setFormatter(SafeFormatter())
+    monkeypatch.setattr(caplog.handler, "formatter", SafeFormatter())
     response = server.program("ANNA").post("/api/search", json=SEARCH)
     assert (response.status_code, response.json()["error"]) == (500, "internal")
     assert "KeyError" in caplog.text and "in fail" in caplog.text

@@ -175,8 +175,10 @@ def test_every_tool_says_when_its_data_is_stale(own_site):
             assert list(filter(says_stale, CALLS)) == list(CALLS)
 
 
-def test_an_unexpected_error_shows_its_text_to_neither_the_model_nor_the_log(anna, caplog):
-    caplog.handler.setFormatter(SafeFormatter())
+def test_an_unexpected_error_shows_its_text_to_neither_the_model_nor_the_log(
+    anna, caplog, monkeypatch
+):
+    monkeypatch.setattr(caplog.handler, "formatter", SafeFormatter())
     with mock.patch.object(Searcher, "count", side_effect=KeyError("Zeppelin".upper())):
         text = failure(anna, "count", dataset="items")
 
