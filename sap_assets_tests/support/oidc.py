@@ -19,6 +19,7 @@ from dataclasses import dataclass
 from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from threading import Timer
 from urllib.parse import parse_qsl
 
 import httpx
@@ -94,13 +95,20 @@ def npm_provider(program, server_url):
     callback, script = f"{server_url}/auth/callback", Path(__file__).with_name("oidc_provider.mjs")
     library = npm_package(program, "oidc-provider", PROVIDER_VERSION) / "lib/index.js"
     command = [program("node"), script, library, callback, AUDIENCE]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, encoding="utf-8") as node:
-        try:
-            ready = next((line for line in node.stdout if line.startswith("READY ")), None)
-            assert ready, "oidc-provider stopped before it was ready"
-            yield NpmProvider(ready.split()[1], callback)
-        finally:
-            node.kill()
+    # Node has been seen to hang while starting, so a silent start is ended and tried again.
+    for _ in range(3):
+        with subprocess.Popen(command, stdout=subprocess.PIPE, encoding="utf-8") as node:
+            (watchdog := Timer(45, node.kill)).start()
+            try:
+                ready = next((line for line in node.stdout if line.startswith("READY ")), None)
+                watchdog.cancel()
+                if ready:
+                    yield NpmProvider(ready.split()[1], callback)
+                    return
+            finally:
+                watchdog.cancel()
+                node.kill()
+    raise AssertionError("oidc-provider did not get ready in three starts")
 
 
 @contextmanager
